@@ -1,0 +1,47 @@
+"""Recognise crop disease from leaf photos."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from leafwise.errors import LeafwiseError
+
+__version__ = "0.1.0"
+
+# Both libraries read these once, as they load, so they are set before any of our modules can load them.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+if TYPE_CHECKING:
+    from leafwise.model.classifier import Model, load
+    from leafwise.model.results import Diagnosis
+    from leafwise.workflows.check import check
+    from leafwise.workflows.demo import demo
+    from leafwise.workflows.diagnose import diagnose
+    from leafwise.workflows.evaluate import evaluate
+    from leafwise.workflows.export import export
+    from leafwise.workflows.info import info
+    from leafwise.workflows.train import train
+
+__all__ = [
+    "Diagnosis",
+    "LeafwiseError",
+    "Model",
+    "check",
+    "demo",
+    "diagnose",
+    "evaluate",
+    "export",
+    "info",
+    "load",
+    "train",
+]
+
+_NOT_VERBS = {"Diagnosis": "model.results", "Model": "model.classifier", "load": "model.classifier"}
+
+
+def __getattr__(name: str) -> Any:
+    """Load each verb on first use, so that no command pays for another's libraries."""
+    if name not in __all__:
+        raise AttributeError(f"module 'leafwise' has no attribute {name!r}")
+    return getattr(import_module("leafwise." + _NOT_VERBS.get(name, f"workflows.{name}")), name)

@@ -1,0 +1,3 @@
+from leafwise.cli.app import main
+
+main()

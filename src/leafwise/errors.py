@@ -1,0 +1,17 @@
+"""Errors whose message is written for the user."""
+
+from collections.abc import Iterable
+
+
+class LeafwiseError(Exception):
+    """A job cannot be done, for a reason that the user can act on."""
+
+
+class PhotoError(LeafwiseError):
+    """One photo cannot be read; the others can go on."""
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Names for a message, cut short when there are many."""
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:most]) + (f", ... (+{len(texts) - most})" if len(texts) > most else "")

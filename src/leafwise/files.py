@@ -1,0 +1,57 @@
+"""Writing files so that nothing is lost."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from leafwise.errors import LeafwiseError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, then swap: a kill or a full disk leaves the older file whole."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise LeafwiseError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        if partial.exists():
+            partial.unlink()
+
+
+def output_path(path: PathLike, *suffixes: str, inputs: Iterable[PathLike | None] = ()) -> Path:
+    """Insist on the ending, so that a slip of the hand cannot overwrite a photo."""
+    target = Path(path)
+    if target.suffix.lower() not in suffixes:
+        raise LeafwiseError(f"{target}: this output's name must end in {' or '.join(suffixes)}.")
+    if target.is_dir():
+        raise LeafwiseError(f"{target} is a folder; name a file.")
+    if any(target.resolve() == Path(source).resolve() for source in inputs if source):
+        raise LeafwiseError(f"{target} is an input of this command; choose another name.")
+    return target
+
+
+def require_writable(path: Path) -> None:
+    """Find out before a long job, not after it."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise LeafwiseError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def portable_name(name: str) -> str:
+    """Part of a file name, without the characters that Windows refuses."""
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", name)[:60]

@@ -1,0 +1,1 @@
+"""Files into upright pixels, and operations on those pixels."""

@@ -1,0 +1,79 @@
+"""Random changes to a photo that leave its disease as it is."""
+
+import math
+from typing import Annotated
+
+import cv2
+import msgspec
+import numpy as np
+
+from leafwise.arrays import Pixels
+from leafwise.images.background import swap_background
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    flips: bool = True
+    """Mirror images, and the quarter or half turns that keep the input's shape."""
+    rotate: Annotated[float, msgspec.Meta(ge=0, le=180)] = 0
+    """Greatest further turn, in degrees."""
+    zoom: Annotated[float, msgspec.Meta(ge=0, le=0.9)] = 0
+    """Greatest share of each side that a crop leaves out."""
+    colour: Share = 0
+    """Greatest change of brightness, contrast and saturation, as a logarithm."""
+    background: Share = 0
+    """Share of views in which a plain background is replaced."""
+    degrade: Share = 0
+    """Share of views that are blurred or made noisy."""
+
+
+def augment(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: tuple[int, int]) -> Pixels:
+    if rng.random() < how.background and (swapped := swap_background(pixels, rng)) is not None:
+        pixels = swapped
+    view = _move(pixels, how, rng, size_hw)
+    if how.colour:
+        view = _recolour(view, how.colour, rng)
+    if rng.random() < how.degrade:
+        view = (
+            blur(view, rng.uniform(0.4, 1.3)) if rng.random() < 0.5 else noise(view, rng.uniform(2, 12), rng)
+        )
+    return view
+
+
+def blur(pixels: Pixels, sigma: float) -> Pixels:
+    return np.asarray(cv2.GaussianBlur(pixels, (0, 0), sigma))
+
+
+def noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
+    grain = rng.standard_normal(pixels.shape, np.float32) * np.float32(sigma)
+    return np.clip(pixels + grain, 0, 255).astype(np.uint8)
+
+
+def _move(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: tuple[int, int]) -> Pixels:
+    source_wh, target_wh = np.array(pixels.shape[1::-1]), np.array(size_hw[::-1])
+    angle = math.radians(rng.uniform(-how.rotate, how.rotate))
+    mirror = 1
+    if how.flips:
+        turns = 4 if size_hw[0] == size_hw[1] else 2
+        angle += 2 * math.pi * int(rng.integers(turns)) / turns
+        mirror = 1 - 2 * int(rng.integers(2))
+    kept = rng.uniform(1 - how.zoom, 1 + how.zoom / 4)
+    cos, sin = math.cos(angle), math.sin(angle)
+    linear = np.array([[cos * mirror, -sin], [sin * mirror, cos]]) * kept * source_wh / target_wh
+    centre = (source_wh - 1) / 2 + rng.uniform(-1, 1, 2) * source_wh * abs(1 - kept) / 2
+    target_to_source = np.column_stack([linear, centre - linear @ (target_wh - 1) / 2])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    moved = cv2.warpAffine(
+        pixels, target_to_source, size_hw[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT
+    )
+    return np.asarray(moved)
+
+
+def _recolour(pixels: Pixels, strength: float, rng: np.random.Generator) -> Pixels:
+    brightness, contrast, saturation = np.exp(rng.uniform(-strength, strength, 3))
+    # Hue tells diseases apart, so the white balance moves far less.
+    cast = np.exp(rng.uniform(-strength, strength, (3, 1)) / 4)
+    mixing = (np.eye(3) * saturation + (1 - saturation) / 3) * brightness * contrast * cast
+    offset = np.full(3, (1 - contrast) * brightness * 115)
+    return np.asarray(cv2.transform(pixels, np.column_stack([mixing, offset])))

@@ -1,0 +1,59 @@
+"""Telling a leaf from a plain background, and putting it on another."""
+
+import cv2
+import numpy as np
+
+from leafwise.arrays import Floats, Pixels
+
+_WORKING_SIDE = 64
+# Distances in OpenCV's 8-bit Lab. A border that strays further than this is a scene, not a sheet.
+_PLAIN_SPREAD = 5.0
+_LEAST_CONTRAST = 8.0
+_LEAF_SHARE = (0.04, 0.85)
+
+
+def leaf_mask(pixels: Pixels) -> Pixels | None:
+    """A coarse mask (255 on the leaf), or None where the background is not plain."""
+    small = cv2.resize(pixels, (_WORKING_SIDE, _WORKING_SIDE), interpolation=cv2.INTER_LINEAR)
+    lab = cv2.cvtColor(cv2.GaussianBlur(small, (3, 3), 0.7), cv2.COLOR_RGB2LAB).astype(np.float32)
+    border = np.concatenate([lab[0], lab[-1], lab[:, 0], lab[:, -1]])
+    sheet = np.median(border, axis=0)
+    # Lightness counts for little: it changes across a sheet, and with shadows.
+    weights = np.array([0.12, 1, 1], np.float32)
+    if np.quantile(np.linalg.norm((border - sheet) * weights, axis=1), 0.7) > _PLAIN_SPREAD:
+        return None
+    unlike = (np.linalg.norm((lab - sheet) * weights, axis=2) > _LEAST_CONTRAST).astype(np.uint8)
+    closed = cv2.morphologyEx(unlike, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    outlines, _ = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    mask = np.zeros_like(unlike)
+    # Filling the outline keeps grey lesions, which have the sheet's colour.
+    cv2.drawContours(mask, [o for o in outlines if cv2.contourArea(o) > 30], -1, (255,), cv2.FILLED)
+    return mask if _LEAF_SHARE[0] < np.count_nonzero(mask) / mask.size < _LEAF_SHARE[1] else None
+
+
+def swap_background(pixels: Pixels, rng: np.random.Generator) -> Pixels | None:
+    """The leaf on a synthetic sheet, soil or foliage; None where the leaf cannot be cut out."""
+    mask = leaf_mask(pixels)
+    if mask is None:
+        return None
+    height, width = pixels.shape[:2]
+    leaf = cv2.resize(mask, (width, height)).astype(np.float32) / 255
+    return np.asarray(cv2.blendLinear(pixels, synthetic_background(height, width, rng), leaf, 1 - leaf))
+
+
+def synthetic_background(height: int, width: int, rng: np.random.Generator) -> Pixels:
+    sheet, soil, foliage = np.full(3, rng.uniform(20, 245)), np.array([125, 95, 70]), np.array([75, 110, 55])
+    kind = rng.integers(3)
+    colour = (sheet, soil, foliage)[kind] * rng.uniform(0.85, 1.15, 3)
+    roughness = rng.uniform(3, 15) if kind == 0 else rng.uniform(15, 50)
+    cells = int(rng.integers(3, 40))
+    blotches = rng.normal(size=(cells, cells, 1)) + 0.25 * rng.normal(size=(cells, cells, 3))
+    coarse = np.clip(colour + roughness * blotches, 0, 255).astype(np.uint8)
+    return np.asarray(cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC))
+
+
+def border_colours(pixels: Pixels) -> Floats:
+    """(24,) the colours at the four corners and the middles of the four edges."""
+    height, width = pixels.shape[:2]
+    ring = pixels[np.ix_([0, height // 2, -1], [0, width // 2, -1])].reshape(9, 3)
+    return np.delete(ring, 4, axis=0).ravel().astype(np.float32)

@@ -1,0 +1,145 @@
+"""A file, bytes, PIL image or array into the upright RGB picture that a person sees."""
+
+import io
+import os
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from leafwise.arrays import Pixels
+from leafwise.errors import PhotoError
+from leafwise.files import PathLike
+
+Photo = PathLike | bytes | Image.Image | np.ndarray[Any, Any]
+
+MAX_PIXELS = 300_000_000
+# Pillow's only switch for its limit is global, and its default refuses a 200-megapixel phone photo.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+
+# Naming the formats keeps out those for which Pillow starts another program (EPS).
+_COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
+_OTHER_FORMATS = ("HEIF", "WEBP", "TIFF", "AVIF")
+# JPEG's shrinking decoder is coarse; leaving the last step to `resize` keeps it close to a full decode.
+_DRAFT_MARGIN = 1.15
+_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+
+
+def read_picture(photo: Photo, at_least: int) -> Image.Image:
+    """Decode `photo`. A large JPEG comes back smaller, with both sides still over `at_least`."""
+    return read_picture_and_size(photo, at_least)[0]
+
+
+def read_picture_and_size(photo: Photo, at_least: int) -> tuple[Image.Image, tuple[int, int]]:
+    """`read_picture`, and the photo's full (long side, short side)."""
+    try:
+        if isinstance(photo, np.ndarray | Image.Image):
+            image = _from_array(photo) if isinstance(photo, np.ndarray) else photo
+            return _as_seen(ImageOps.exif_transpose(image)), _sides(image)
+        with _open(photo) as image:
+            sides = _sides(image)
+            if sides[0] * sides[1] > MAX_PIXELS:
+                raise PhotoError(_TOO_LARGE)
+            if image.format in ("JPEG", "MPO"):
+                image.draft(None, (int(at_least * _DRAFT_MARGIN),) * 2)
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_seen(image), sides
+    except PhotoError:
+        raise
+    except UnidentifiedImageError as error:
+        raise PhotoError("empty, or not a picture in a format that leafwise reads") from error
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise PhotoError(_TOO_LARGE) from error
+    except Exception as error:  # Decoders raise many kinds on damaged bytes, and one file must not end a job.
+        raise PhotoError(getattr(error, "strerror", None) or f"damaged picture: {error}") from error
+
+
+def read_sides(path: PathLike) -> tuple[int, int] | None:
+    """(long side, short side) from the header alone; None if it cannot be read."""
+    try:
+        with _open(path) as image:
+            return _sides(image)
+    except Exception:  # Reported when the photo is decoded.
+        return None
+
+
+def fit(picture: Image.Image, size_hw: tuple[int, int]) -> Pixels:
+    """The one preprocessing, for training and inference: the whole picture, stretched to (H, W, 3)."""
+    height, width = size_hw
+    if lies_across(picture, size_hw):
+        picture = picture.transpose(Image.Transpose.ROTATE_90)
+    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3))
+
+
+def halved(pixels: Pixels) -> Pixels:
+    """What a model glances at."""
+    return np.asarray(Image.fromarray(pixels).reduce(2))
+
+
+def lies_across(picture: Image.Image, size_hw: tuple[int, int]) -> bool:
+    """Whether `fit` gives a tall picture a quarter turn anticlockwise, to lie along a wide input."""
+    return size_hw[1] > size_hw[0] and picture.height > picture.width
+
+
+def _open(photo: PathLike | bytes) -> Image.Image:
+    source = io.BytesIO(photo) if isinstance(photo, bytes) else os.fspath(photo)
+    try:
+        return Image.open(source, formats=_COMMON_FORMATS)
+    except UnidentifiedImageError:
+        return Image.open(source, formats=_other_formats())
+
+
+@cache
+def _other_formats() -> tuple[str, ...]:
+    """Loaded on need: these plugins would add a tenth to the time of diagnosing one JPEG."""
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    Image.init()
+    return tuple(name for name in _OTHER_FORMATS if name in Image.OPEN)
+
+
+def _sides(image: Image.Image) -> tuple[int, int]:
+    return max(image.size), min(image.size)
+
+
+def _from_array(array: np.ndarray[Any, Any]) -> Image.Image:
+    if array.size == 0 or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))):
+        raise PhotoError(f"an array must be (height, width), or that by 3 (RGB) or 4, not {array.shape}")
+    if array.dtype.kind == "u" and array.dtype.itemsize == 2:
+        array = array / 65535
+    if array.dtype.kind == "f" and array.min() >= 0 and array.max() <= 1:
+        array = np.rint(array * 255).astype(np.uint8)
+    if array.dtype != np.uint8:
+        raise PhotoError(f"pixels must be uint8, uint16, or floats from 0 to 1; these are {array.dtype}")
+    return Image.fromarray(array)
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16") or image.mode in ("I", "F"):
+        values = np.asarray(image)
+        image = _from_array(values.clip(0, 65535).astype(np.uint16) if image.mode == "I" else values)
+    profile = image.info.get("icc_profile")
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    if profile and image.mode in ("RGB", "CMYK") and (to_srgb := _to_srgb(profile, image.mode)):
+        return to_srgb.apply(image)
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@lru_cache(16)
+def _to_srgb(profile: bytes, mode: str) -> Any:
+    """Phones save wide-gamut colour; read as sRGB, leaves look paler than they are."""
+    from PIL import ImageCms
+
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "sRGB" in ImageCms.getProfileDescription(source):
+            return None
+        # Without its cache a transform is safe to share between threads.
+        flags = ImageCms.Flags.NOCACHE
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=flags)
+    except (OSError, ImageCms.PyCMSError):  # Viewers ignore a broken profile too.
+        return None

@@ -1,0 +1,74 @@
+"""Finding photos on disk."""
+
+import glob
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from leafwise.errors import LeafwiseError
+from leafwise.images.decode import Photo
+from leafwise.names import natural_key
+
+PHOTO_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .webp .tif .tiff .heic .heif .avif".split()  # noqa: SIM905
+)
+
+
+def is_clutter(name: str) -> bool:
+    """What operating systems, archivers and notebooks leave among photos."""
+    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
+
+
+def subfolders(folder: Path) -> list[Path]:
+    found = (child for child in folder.iterdir() if child.is_dir() and not is_clutter(child.name))
+    return sorted(found, key=lambda child: natural_key(child.name))
+
+
+def photos_under(folder: Path) -> list[Path]:
+    """Every photo at any depth, in natural order. Links are followed, each folder once."""
+    found: list[Path] = []
+    visited: set[str] = set()
+
+    def fail(error: OSError) -> None:
+        raise LeafwiseError(f"Cannot read the folder {error.filename}: {error.strerror}.")
+
+    for parent, folders, files in os.walk(folder, onerror=fail, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
+        paths = (Path(parent, name) for name in sorted(files, key=natural_key) if not is_clutter(name))
+        found += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
+    return found
+
+
+def expand(photos: Photo | Iterable[Photo]) -> list[Photo]:
+    """One photo or many, with folders and wildcards (which Windows shells leave to us) opened out."""
+    single = isinstance(photos, str | bytes | os.PathLike | Image.Image) or (
+        isinstance(photos, np.ndarray) and photos.ndim != 4
+    )
+    expanded: list[Photo] = []
+    for photo in [photos] if single else photos:  # type: ignore[union-attr]
+        expanded += _expand_path(os.fspath(photo)) if isinstance(photo, str | os.PathLike) else [photo]  # type: ignore[list-item]
+    return expanded
+
+
+def _expand_path(text: str) -> list[Photo]:
+    # `os.path`, because `Path.exists` raises on a name that is too long.
+    matches = [text]
+    if not os.path.exists(text):  # noqa: PTH110
+        # Brackets are common in names and rare as wildcards, so they stay literal.
+        found = glob.glob(text.replace("[", "[[]"), recursive=True)  # noqa: PTH207
+        matches = sorted(found, key=natural_key) or matches
+    expanded: list[Photo] = []
+    for match in matches:
+        if os.path.isdir(match):  # noqa: PTH112
+            expanded += photos_under(Path(match)) or [match]
+        elif match == text or Path(match).suffix.lower() in PHOTO_SUFFIXES:
+            expanded.append(match)
+    return expanded

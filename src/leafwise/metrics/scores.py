@@ -1,0 +1,86 @@
+"""A model's predictions on labelled photos, and the scores that sum them up."""
+
+from dataclasses import dataclass, fields
+from typing import Literal, Self
+
+import msgspec
+import numpy as np
+
+from leafwise.arrays import Flags, Floats, Ints
+from leafwise.metrics.calibration import calibration_error
+from leafwise.metrics.classification import accuracy_interval, confusion_matrix, precision_recall_f1
+
+STATUSES: tuple[Literal["ok", "unsure", "unfamiliar"], ...] = ("ok", "unsure", "unfamiliar")
+NO_GRADE = -1
+
+
+class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
+    count: int
+    accuracy: float
+    accuracy_interval: tuple[float, float]
+    balanced_accuracy: float
+    macro_f1: float
+    calibration_error: float
+    answered: float
+    accuracy_when_answered: float | None
+    method: str
+    """Which photos these are: `test`, `held_out`, `out_of_fold`, or `seen` (in training, so too high)."""
+    leaked: int
+    """Photos left out of every figure above, because training saw the same leaf."""
+    accuracy_with_leaked: float | None = None
+    grade_accuracy: float | None = None
+    joint_accuracy: float | None = None
+    robustness: dict[str, float] | None = None
+    unreadable: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One entry for each photo. Classes, grades and statuses are numbers."""
+
+    samples: Ints
+    groups: Ints
+    true: Ints
+    predicted: Ints
+    confidence: Floats
+    status: Ints
+    true_grade: Ints
+    predicted_grade: Ints
+
+    @property
+    def right(self) -> Flags:
+        return self.true == self.predicted
+
+    def where(self, chosen: Flags | Ints) -> Self:
+        return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+def score(everything: Predictions, leaked: Flags, method: str) -> tuple[Scores, Predictions]:
+    """The scores, and the photos behind them: those that did not leak, unless all did."""
+    if leaked.all():
+        leaked, method = ~leaked, "seen"
+    kept = everything.where(~leaked)
+    confusion = confusion_matrix(
+        kept.true, kept.predicted, int(max(kept.true.max(), kept.predicted.max())) + 1
+    )
+    _, recall, f1 = precision_recall_f1(confusion)
+    present = confusion.sum(axis=1) > 0
+    answered = kept.status == STATUSES.index("ok")
+    graded = kept.true_grade != NO_GRADE
+    grade_right = kept.true_grade == kept.predicted_grade
+    scores = Scores(
+        count=len(kept.true),
+        accuracy=float(kept.right.mean()),
+        accuracy_interval=accuracy_interval(kept.right, kept.groups),
+        balanced_accuracy=float(recall[present].mean()),
+        macro_f1=float(f1[present].mean()),
+        calibration_error=calibration_error(kept.confidence, kept.right),
+        answered=float(answered.mean()),
+        accuracy_when_answered=float(kept.right[answered].mean()) if answered.any() else None,
+        method=method,
+        leaked=int(leaked.sum()),
+        accuracy_with_leaked=float(everything.right.mean()) if leaked.any() else None,
+        grade_accuracy=float(grade_right[graded].mean()) if graded.any() else None,
+        joint_accuracy=float(np.mean(kept.right & (grade_right | ~graded))) if graded.any() else None,
+    )
+    return scores, kept

@@ -1,0 +1,16 @@
+"""Comparing the names that people type."""
+
+import re
+import unicodedata
+
+
+def name_key(name: str) -> str:
+    """The same key for `Early Blight`, `early-blight` and `early_blight`; `A+` and `A` stay apart."""
+    plain = unicodedata.normalize("NFKC", name).casefold().strip()
+    return re.sub(r"(?<=\S)[\s_-]+(?=\S)", "_", plain)
+
+
+def natural_key(name: str) -> list[tuple[int, str]]:
+    """Sorts `leaf2` before `leaf10`."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(int(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
