@@ -1,0 +1,64 @@
+"""Any of the label formats into one `Dataset`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from leafwise.datasets.challenger import name_classes, read_challenger
+from leafwise.datasets.dataset import Dataset
+from leafwise.datasets.folders import read_folders
+from leafwise.datasets.table import read_table
+from leafwise.errors import LeafwiseError, listing
+from leafwise.files import PathLike
+from leafwise.names import name_key
+
+
+def read_dataset(
+    data: PathLike,
+    labels: PathLike | None = None,
+    class_names: PathLike | None = None,
+    classes: Sequence[str] | str | None = None,
+) -> Dataset:
+    root = Path(data)
+    if not root.is_dir():
+        hint = " Name the folder of photos, and give a table with --labels." if root.exists() else ""
+        raise LeafwiseError(f"{root} is not a folder.{hint}")
+    for table in filter(None, (labels, class_names)):
+        if not Path(table).is_file():
+            raise LeafwiseError(f"{table}: no such file.")
+    if labels is None:
+        dataset = read_folders(root)
+    else:
+        reader = read_challenger if Path(labels).suffix.lower() == ".json" else read_table
+        dataset = reader(Path(labels), root)
+    if class_names is not None:
+        dataset = name_classes(dataset, Path(class_names))
+    dataset = _one_spelling(dataset)
+    if isinstance(classes, str):
+        classes = classes.replace("，", ",").split(",")
+    return _only(dataset, classes) if classes else dataset
+
+
+def _one_spelling(dataset: Dataset) -> Dataset:
+    """`Rust` in test is `rust` in train; the training photos' spelling wins."""
+    spelling: dict[str, str] = {}
+    for sample in sorted(dataset.samples, key=lambda sample: sample.part != "train"):
+        for name in filter(None, (sample.label, sample.grade)):
+            spelling.setdefault(name_key(name), name)
+    samples = [
+        replace(s, label=spelling[name_key(s.label)], grade=s.grade and spelling[name_key(s.grade)])
+        for s in dataset.samples
+    ]
+    return replace(dataset, samples=samples)
+
+
+def _only(dataset: Dataset, classes: Sequence[str]) -> Dataset:
+    wanted = {name_key(str(name)) for name in classes if str(name).strip()} or {""}
+    keys = [set(map(name_key, (sample.label, *sample.aliases))) for sample in dataset.samples]
+    if absent := wanted.difference(*keys):
+        raise LeafwiseError(
+            f"--classes: no photos for {listing(map(repr, sorted(absent)))}. "
+            f"The classes here are: {listing(dataset.classes, 40)}."
+        )
+    kept = [sample for sample, names in zip(dataset.samples, keys, strict=True) if names & wanted]
+    return replace(dataset, samples=kept, empty_classes=[])

@@ -1,0 +1,99 @@
+"""Splits and folds that keep every group whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leafwise.arrays import Flags, Ints
+from leafwise.datasets.dataset import Part
+from leafwise.errors import LeafwiseError
+
+# More held-out photos than this would narrow the interval little, and are better learnt from.
+_MOST_HELD_OUT = 2000
+
+
+@dataclass(frozen=True)
+class Split:
+    """Sample numbers. `leaked` are the user's val or test photos that show a leaf of an earlier part."""
+
+    train: Ints
+    val: Ints
+    test: Ints
+    leaked: Ints
+    val_given: bool
+
+
+def assign_folds(labels: Ints, groups: Ints, count: int, seed: int) -> Ints:
+    """Each photo's fold. Largest group first, each goes to the fold that has least of its classes."""
+    rng = np.random.default_rng(seed)
+    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    members = np.split(np.argsort(group_of, kind="stable"), np.cumsum(sizes)[:-1])
+    class_sizes = np.bincount(labels)
+    filled = np.zeros((count, len(class_sizes)))
+    fold_sizes = np.zeros(count)
+    folds = np.empty(len(labels), np.int64)
+    for group in np.lexsort((rng.random(len(sizes)), -sizes)):
+        own = labels[members[group]]
+        fold = np.lexsort((fold_sizes, filled[:, own].sum(axis=1)))[0]
+        np.add.at(filled[fold], own, 1 / class_sizes[own])
+        fold_sizes[fold] += len(own)
+        folds[members[group]] = fold
+    return folds
+
+
+def can_hold_out(labels: Ints, groups: Ints, chosen: Flags) -> Flags:
+    """`chosen`, less the groups without which a class would have nothing to learn from."""
+    starved = ~np.isin(labels, labels[~chosen])
+    return chosen & ~np.isin(groups, groups[starved])
+
+
+def hold_out(labels: Ints, groups: Ints, share: float, seed: int) -> Flags:
+    """About `share` of each class, in whole groups."""
+    count = max(2, round(1 / min(share, _MOST_HELD_OUT / len(labels))))
+    folds = assign_folds(labels, groups, count, seed)
+    class_sizes = np.maximum(np.bincount(labels), 1)
+
+    def misfit(chosen: Flags) -> float:
+        shares = np.bincount(labels[chosen], minlength=len(class_sizes)) / class_sizes
+        return float(np.abs(shares - 1 / count).sum() + (shares == 0).sum())
+
+    return min((can_hold_out(labels, groups, folds == fold) for fold in range(count)), key=misfit)
+
+
+def leaked_photos(parts: Sequence[Part | None], groups: Ints) -> Flags:
+    """Val photos that share a group with train, and test photos that share one with either."""
+    train, val, test = _masks(parts)
+    return (val & np.isin(groups, groups[train])) | (test & np.isin(groups, groups[train | val]))
+
+
+def _masks(parts: Sequence[Part | None]) -> list[Flags]:
+    given = np.array([part or "train" for part in parts])
+    return [given == part for part in ("train", "val", "test")]
+
+
+def make_split(
+    parts: Sequence[Part | None], labels: Ints, groups: Ints, left_out: Flags, share: float, seed: int
+) -> Split:
+    """Respect the user's parts; where they give no val photos, hold `share` of the training ones out."""
+    train, val, test = _masks(parts)
+    leaked = leaked_photos(parts, groups)
+    # A class of nothing but contradicted photos keeps them: it has to be learnt from something.
+    train &= ~can_hold_out(labels, np.arange(len(labels)), left_out | ~train)
+    val &= ~leaked
+    val_given = bool(val.any())
+    if not val_given:
+        val[train] = hold_out(labels[train], groups[train], share, seed)
+        train &= ~val
+    if not val.any():
+        raise LeafwiseError(
+            "No photo can be held out for testing: each class is a single group (copies of one leaf, or one "
+            "value of the group column). Add photos of other leaves; `leafwise check` shows the groups."
+        )
+    return Split(
+        np.flatnonzero(train),
+        np.flatnonzero(val),
+        np.flatnonzero(test & ~leaked),
+        np.flatnonzero(leaked),
+        val_given,
+    )

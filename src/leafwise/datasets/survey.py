@@ -1,0 +1,103 @@
+"""One pass over the photos, which decodes each once and keeps what every check needs."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from leafwise.arrays import Flags, Floats, Ints, Pixels
+from leafwise.datasets.dataset import Dataset
+from leafwise.datasets.same_leaf import among, group_leaves
+from leafwise.errors import LeafwiseError, PhotoError
+from leafwise.images.background import border_colours
+from leafwise.images.decode import fit, read_picture_and_size
+from leafwise.images.quality import blurriness, highlight
+from leafwise.images.store import PixelStore
+from leafwise.parallel import ordered_map
+from leafwise.progress import Progress
+
+_LANDMARK_SIDE = 160
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Arrays have one row for each sample of `dataset`, which holds the readable photos alone."""
+
+    dataset: Dataset
+    unreadable: dict[str, str]
+    rows: Ints
+    """Each sample's number among all the photos, readable or not."""
+    digests: Ints
+    fingerprints: Floats
+    appearance: Floats
+    borders: Floats
+    blurriness: Floats
+    highlight: Floats
+    short_side: Ints
+    leaves: Ints
+    """A number shared by the photos that show one leaf."""
+
+    def shown_before(self, digests: Ints, fingerprints: Floats) -> Flags:
+        """The photos whose leaf is among those with these digests and fingerprints."""
+        known = np.isin(self.digests, digests) | among(self.fingerprints, fingerprints)
+        return np.isin(self.leaves, self.leaves[known])
+
+
+def survey_photos(
+    dataset: Dataset,
+    matcher: Callable[[Pixels], dict[str, Floats]],
+    matcher_hw: tuple[int, int],
+    progress: Progress,
+    at_least: int = 0,
+    also: Callable[[int, Image.Image], None] | None = None,
+) -> Survey:
+    """`also` is handed each picture, over `at_least` pixels a side, so that it need not decode again."""
+
+    def look(row: int) -> tuple[object, ...] | str:
+        path = dataset.samples[row].path
+        try:
+            picture, sides = read_picture_and_size(path, max(at_least, _LANDMARK_SIDE))
+        except PhotoError as error:
+            return str(error)
+        with path.open("rb") as stream:
+            digest = int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:8], signed=True)
+        if also:
+            also(row, picture)
+        greys[row] = np.asarray(
+            picture.convert("L").resize(
+                (_LANDMARK_SIDE, _LANDMARK_SIDE), Image.Resampling.BILINEAR, reducing_gap=3
+            )
+        )
+        stretch[row] = (picture.width / picture.height) ** 0.5
+        pixels = fit(picture, matcher_hw)
+        seen = matcher(pixels)
+        measures = border_colours(pixels), blurriness(pixels), highlight(pixels), sides[1]
+        return row, digest, seen["fingerprint"].copy(), seen["appearance"].copy(), *measures
+
+    def grey(sample: int) -> Pixels:
+        """In the photo's own shape, or a turned copy would come out sheared."""
+        row = columns[0][sample]
+        factor = float(np.clip(stretch[row], 0.4, 2.5))
+        return np.asarray(cv2.resize(greys[row], None, fx=factor, fy=1 / factor))
+
+    total = len(dataset.samples)
+    stretch = np.ones(total)
+    with PixelStore((_LANDMARK_SIDE, _LANDMARK_SIDE), total) as greys:
+        looks = list(progress.track(ordered_map(look, range(total)), "step_reading", total))
+        unreadable = {
+            str(s.path): seen for s, seen in zip(dataset.samples, looks, strict=True) if isinstance(seen, str)
+        }
+        if len(unreadable) == total:
+            path, cause = next(iter(unreadable.items()))
+            raise LeafwiseError(f"No photo in {dataset.source} can be read. {path}: {cause}.")
+        columns = [
+            np.array(column) for column in zip(*(s for s in looks if not isinstance(s, str)), strict=True)
+        ]
+        readable = [dataset.samples[row] for row in columns[0]]
+        columns.append(group_leaves(columns[2], [sample.path for sample in readable], grey))
+    emptied = sorted(set(dataset.classes) - {sample.label for sample in readable})
+    kept = replace(dataset, samples=readable, empty_classes=dataset.empty_classes + emptied)
+    return Survey(kept, unreadable, *columns)
