@@ -1,0 +1,77 @@
+"""The `.leafwise` file: a zip of a card, a graph, weights, and what training saw."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from leafwise.errors import LeafwiseError
+from leafwise.files import PathLike, replacing
+from leafwise.model.card import FORMAT, Card
+
+BUILTIN = "builtin"
+SUFFIX = ".leafwise"
+BUILTIN_PATH = Path(__file__).with_name(BUILTIN + SUFFIX)
+CARD, GRAPH, WEIGHTS, SEEN = "card.json", "classifier.onnx", "weights.safetensors", "seen.safetensors"
+
+_MAX_UNPACKED_BYTES = 2 * 2**30
+_MAX_CARD_BYTES = 16 * 2**20
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """Members are read by name into memory; nothing is ever unpacked to disk."""
+
+    path: Path
+    card: Card
+
+    def read(self, member: str) -> bytes:
+        return _read_member(self.path, member, _MAX_UNPACKED_BYTES)
+
+
+def open_model(model: PathLike) -> ModelFile:
+    path = BUILTIN_PATH if model == BUILTIN else Path(model)
+    text = _read_member(path, CARD, _MAX_CARD_BYTES)
+    try:
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version > FORMAT:
+            raise LeafwiseError(
+                f"{path} is in model format {version}, and this leafwise reads up to {FORMAT}. Upgrade leafwise."
+            )
+        return ModelFile(path, msgspec.json.decode(text, type=Card))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise damaged(path, error) from error
+
+
+def write_model(path: Path, card: Card, members: dict[str, bytes]) -> None:
+    text = msgspec.json.format(msgspec.json.encode(card), indent=1)
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, content in {CARD: text, **members}.items():
+            # A bare ZipInfo is undated and uncompressed: a seed gives the same bytes, and loading is quick.
+            archive.writestr(zipfile.ZipInfo(name), content)
+
+
+def damaged(path: Path, cause: object) -> LeafwiseError:
+    return LeafwiseError(f"{path} is damaged, or not a leafwise model: {cause}")
+
+
+def _read_member(path: Path, member: str, limit: int) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = archive.getinfo(member).file_size
+            if size > limit:
+                raise LeafwiseError(
+                    f"{path}: {member} unpacks to more than the limit of {limit // 2**20} MB."
+                )
+            with archive.open(member) as stream:
+                return stream.read(size)
+    except OSError as error:
+        raise LeafwiseError(f"Cannot open the model {path}: {error.strerror or error}.") from error
+    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError, ValueError) as error:
+        raise damaged(path, error) from error

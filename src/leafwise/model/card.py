@@ -1,0 +1,78 @@
+"""The card: what a model knows, how it was made, and how well it does."""
+
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from leafwise.metrics.scores import Scores
+
+FORMAT = 1
+Side = Annotated[int, msgspec.Meta(ge=32, le=2048)]
+
+
+class ClassInfo(msgspec.Struct, frozen=True, omit_defaults=True):
+    label: str
+    crop: str | None = None
+    english: str | None = None
+    chinese: str | None = None
+    pathogen: str | None = None
+    grades: tuple[str, ...] = ()
+    """The grades that this class had in training."""
+
+    def common_name(self, lang: str) -> str:
+        return (self.chinese if lang == "zh" else self.english) or self.label
+
+
+class Credit(msgspec.Struct, frozen=True):
+    name: str
+    source: str
+    licence: str
+
+
+class TrainingData(msgspec.Struct, frozen=True):
+    name: str
+    photos: dict[str, int]
+    """By class."""
+    trained_on: int
+    leaves: int
+    """Groups of photos that show one leaf."""
+    background_accuracy: float | None
+    chance: float | None
+    unreadable: int
+
+
+class CurvePoint(NamedTuple):
+    at: float
+    """Epochs so far; for a head alone, photos learnt from."""
+    train_accuracy: float
+    val_accuracy: float
+    train_loss: float
+    val_loss: float
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    made_by: str
+    classes: Annotated[tuple[ClassInfo, ...], msgspec.Meta(min_length=2)]
+    grades: tuple[str, ...] = ()
+    bands: tuple[str, ...] = ("red", "green", "blue")
+    input_hw: tuple[Side, Side]
+    min_confidence: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    glance: float | None = None
+    """The confidence at which a look at half size is enough; None where there is no such look."""
+    backbone: str
+    parameters: int
+    """The backbone's."""
+    started_from: str
+    data: TrainingData
+    scores: Scores
+    other_scores: dict[str, Scores] = {}
+    """On named test sets."""
+    curve: tuple[CurvePoint, ...] = ()
+    recipe: dict[str, Any]
+    seed: int
+    credits: tuple[Credit, ...] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        return [entry.label for entry in self.classes]

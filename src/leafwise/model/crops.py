@@ -1,0 +1,78 @@
+"""Crops and conditions by name."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from leafwise.arrays import Flags
+from leafwise.errors import LeafwiseError, listing
+from leafwise.model.card import ClassInfo
+from leafwise.names import name_key
+
+
+class _Catalogue(msgspec.Struct):
+    crops: dict[str, list[str]]
+    conditions: list[ClassInfo]
+
+
+@cache
+def _catalogue() -> _Catalogue:
+    return msgspec.toml.decode(Path(__file__).with_name("conditions.toml").read_bytes(), type=_Catalogue)
+
+
+def describe(label: str) -> ClassInfo:
+    """A class, with its crop and common names where the label is one that leafwise knows."""
+    known = next((entry for entry in _catalogue().conditions if entry.label == name_key(label)), None)
+    return msgspec.structs.replace(known, label=label) if known else ClassInfo(label)
+
+
+def is_healthy(label: str) -> bool:
+    return bool(re.search(r"(?<![a-z])(healthy|normal)(?![a-z])|(?<!不)(健康|正常)", name_key(label)))
+
+
+def classes_of_crop(classes: Sequence[ClassInfo], crop: str | None) -> Flags | None:
+    """Which classes are named `crop_...`; None when no crop is asked for."""
+    if crop is None:
+        return None
+    prefixes = tuple(_prefixes(crop))
+    allowed = np.array([name_key(entry.label).startswith(prefixes) for entry in classes])
+    if not allowed.any():
+        crops = sorted({entry.crop for entry in classes if entry.crop})
+        hint = (
+            f"Its crops are: {listing(crops, 20)}." if crops else "Its labels name no crop: leave out --crop."
+        )
+        raise LeafwiseError(f"This model has no class for the crop '{crop}'. {hint}")
+    return allowed
+
+
+def match_classes(names: Sequence[str], classes: Sequence[ClassInfo], crop: str | None) -> dict[str, int]:
+    """The model's number for each of the user's class names: by name, never by position."""
+    numbers = {name_key(entry.chinese): n for n, entry in enumerate(classes) if entry.chinese}
+    numbers |= {name_key(entry.label): n for n, entry in enumerate(classes)}
+    prefixes = [*_prefixes(crop), ""] if crop else [""]
+    matched = {
+        name: numbers[prefix + name_key(name)]
+        for prefix in prefixes
+        for name in names
+        if prefix + name_key(name) in numbers
+    }
+    if unknown := [name for name in names if name not in matched]:
+        hint = (
+            " If the names leave out the crop, give it with --crop." if not crop and classes[0].crop else ""
+        )
+        raise LeafwiseError(
+            f"The model has no class named {listing(unknown)}.{hint} Rename them, or choose the others with "
+            f"--classes. It knows: {listing((entry.label for entry in classes), 40)}."
+        )
+    return matched
+
+
+def _prefixes(crop: str) -> list[str]:
+    key = name_key(crop)
+    names = [key, *(name for name, others in _catalogue().crops.items() if key in others)]
+    # Chinese labels run the crop and the disease together.
+    return [name + "_" for name in names] + ([] if key.isascii() else [key])

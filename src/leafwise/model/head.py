@@ -1,0 +1,63 @@
+"""What turns a trunk's features into calibrated answers: here as arrays, and in `graph` as ONNX."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leafwise.arrays import Floats, unit_rows
+from leafwise.metrics.calibration import softmax
+
+# Keeps a photo at a class's very centre from being infinitely sure.
+LEAST_UNFAMILIARITY = 0.05
+
+
+@dataclass(frozen=True)
+class Linear:
+    weights: Floats
+    """(inputs, outputs)"""
+    bias: Floats
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return inputs @ self.weights + self.bias
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """Squared Mahalanobis distance from normalised features to each class, up to a constant factor.
+
+    The shared covariance is low-rank plus a multiple of the identity, so for a unit vector z the
+    distance to every class is `to_classes(z) - |z @ directions|²`. It reads only the last level's
+    features: the finer ones mostly tell one camera from another.
+    """
+
+    centre: Floats
+    scale: Floats
+    directions: Floats
+    to_classes: Linear
+
+    def __call__(self, features: Floats) -> Floats:
+        unit = unit_rows((features[:, : len(self.centre)] - self.centre) * self.scale)
+        return self.to_classes(unit) - np.square(unit @ self.directions).sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    distance_limit: float
+    sharpness: float
+    """The inverse temperature, at the limit of the familiar."""
+    slope: float
+    """How fast the temperature rises with unfamiliarity: strange photos earn less confidence."""
+    min_confidence: float
+
+    def __call__(self, logits: Floats, distances: Floats) -> dict[str, Floats]:
+        unfamiliarity = distances / self.distance_limit
+        nearest = np.maximum(unfamiliarity.min(axis=1, keepdims=True), LEAST_UNFAMILIARITY)
+        probabilities = softmax(logits * self.sharpness * nearest**-self.slope)
+        return {"probabilities": probabilities, "unfamiliarity": unfamiliarity}
+
+
+@dataclass(frozen=True)
+class Head:
+    classes: Linear
+    familiarity: Familiarity
+    grades: Linear | None

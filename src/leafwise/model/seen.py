@@ -1,0 +1,36 @@
+"""The photos that a model learnt from, as digests and fingerprints, so that a test can leave them out."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+from leafwise.arrays import Floats, Ints
+from leafwise.model.archive import SEEN, ModelFile, damaged
+from leafwise.model.matcher import WIDTH
+
+
+@dataclass(frozen=True)
+class Seen:
+    digests: Ints
+    fingerprints: Floats
+
+    @classmethod
+    def by(cls, model: ModelFile) -> Self:
+        try:
+            arrays = safetensors.numpy.load(model.read(SEEN))
+            digests = arrays["digests"].ravel()
+            codes = arrays["codes"].reshape(len(digests), WIDTH)
+            return cls(digests, codes * arrays["steps"].reshape(len(digests), 1))
+        except (safetensors.SafetensorError, KeyError, ValueError) as error:
+            raise damaged(model.path, error) from error
+
+    def __add__(self, other: "Seen") -> "Seen":
+        digests, first = np.unique(np.concatenate([self.digests, other.digests]), return_index=True)
+        return Seen(digests, np.concatenate([self.fingerprints, other.fingerprints])[first])
+
+    def packed(self) -> bytes:
+        steps = (np.abs(self.fingerprints).max(axis=1, keepdims=True) / 127 + 1e-12).astype(np.float32)
+        codes = np.rint(self.fingerprints / steps).astype(np.int8)
+        return safetensors.numpy.save({"digests": self.digests, "codes": codes, "steps": steps})

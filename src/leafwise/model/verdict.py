@@ -1,0 +1,60 @@
+"""From a graph's outputs to a class, a status and a grade."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from leafwise.arrays import Flags, Floats, Ints
+from leafwise.metrics.scores import NO_GRADE, STATUSES, Predictions
+from leafwise.model.card import ClassInfo
+
+OK, UNSURE, UNFAMILIAR = map(STATUSES.index, ("ok", "unsure", "unfamiliar"))
+Outputs = Mapping[str, Floats]
+
+
+class Verdict(NamedTuple):
+    best: int
+    confidence: float
+    status: int
+    grade: int
+
+
+def grade_table(classes: Sequence[ClassInfo], grades: Sequence[str]) -> Flags:
+    """(classes, grades): which grades each class may have."""
+    return np.array([[grade in entry.grades for grade in grades] for entry in classes], bool)
+
+
+def judge(outputs: Outputs, min_confidence: float, grades: Flags, allowed: Flags | None = None) -> Verdict:
+    """Limiting the classes to `allowed` never raises a probability, so it cannot make a poor match sure."""
+    probabilities = outputs["probabilities"]
+    best = int((probabilities if allowed is None else np.where(allowed, probabilities, -1)).argmax())
+    confidence = float(probabilities[best])
+    if not outputs["unfamiliarity"][best] <= 1:
+        status = UNFAMILIAR
+    else:
+        status = OK if confidence >= min_confidence else UNSURE
+    graded = grades[best].any()
+    grade = int(np.where(grades[best], outputs["grade_probabilities"], -1).argmax()) if graded else NO_GRADE
+    return Verdict(best, confidence, status, grade)
+
+
+def pool(photos: Sequence[Outputs], verdicts: Sequence[Verdict], healthy: Flags) -> Outputs:
+    """Several leaves of one plant as one. A mean, since a product would count one plant's look many times."""
+    statuses = np.array([verdict.status for verdict in verdicts])
+    looks_healthy = healthy[[verdict.best for verdict in verdicts]]
+    voters = statuses != UNFAMILIAR
+    if voters.mean() < 0.5:
+        voters = ~voters
+    elif ((statuses == OK) & ~looks_healthy).any():
+        voters &= ~looks_healthy  # A sick plant has healthy leaves too; they must not outvote a sick one.
+    chosen = [outputs for outputs, votes in zip(photos, voters, strict=True) if votes]
+    pooled = {name: np.mean([outputs[name] for outputs in chosen], axis=0) for name in chosen[0]}
+    return pooled | {"unfamiliarity": np.min([outputs["unfamiliarity"] for outputs in chosen], axis=0)}
+
+
+def as_predictions(
+    verdicts: Sequence[Verdict], samples: Ints, groups: Ints, true: Ints, grade: Ints
+) -> Predictions:
+    best, confidence, status, predicted_grade = map(np.array, zip(*verdicts, strict=True))
+    return Predictions(samples, groups, true, best, confidence, status, grade, predicted_grade)
