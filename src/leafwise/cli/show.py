@@ -1,0 +1,128 @@
+"""Results onto standard output, for a person or as JSON."""
+
+import json
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import msgspec
+
+from leafwise.cli.terminal import printable
+from leafwise.language import Words
+from leafwise.model.card import Card
+from leafwise.model.results import Diagnosis
+from leafwise.reports.verdict import score_sentences
+
+_ANSWER_WIDTH = 36
+
+
+def show_json(value: object) -> None:
+    # ASCII, so that it is the same JSON whatever encoding the output has.
+    print(json.dumps(msgspec.to_builtins(value), indent=1))
+
+
+def show_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line))
+
+
+def counted(results: Iterable[Diagnosis], counts: Counter[str]) -> Iterator[Diagnosis]:
+    for result in results:
+        counts[result.status] += 1
+        yield result
+
+
+def as_json(results: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
+    """Print each result as it passes."""
+    separator = "["
+    for result in results:
+        print(separator + json.dumps(result.to_dict()), end="")
+        separator = ",\n "
+        yield result
+    print("]")
+
+
+def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator[Diagnosis]:
+    """Print each result as it passes, then the count of each status and what to do about it."""
+    names = {entry.label: entry.common_name(words.lang) for entry in card.classes}
+    counts: Counter[str] = Counter()
+    for result in counted(results, counts):
+        answer, confidence = "", ""
+        if result.label:
+            answer = (
+                words("graded", name=names[result.label], grade=result.grade)
+                if result.grade
+                else names[result.label]
+            )
+            confidence = f"{min(result.confidence or 0, 0.99):.0%}"  # No diagnosis is certain.
+        elif result.status == "unsure":
+            answer = words("perhaps", names=" / ".join(names[c.label] for c in result.candidates[:2]))
+        photo = words("together", count=len(result.paths)) if result.paths else result.path
+        cause = f": {result.message}" if result.status == "error" else ""
+        status = _padded(words(f"status_{result.status}"), 11)
+        show_lines([f"{status} {_padded(answer, _ANSWER_WIDTH)} {confidence:>4}  {photo}{cause}"])
+        yield result
+    if counts.total() > 1:
+        parts = ", ".join(f"{count} {words(f'status_{status}')}" for status, count in counts.items())
+        print("\n" + words("tally", count=counts.total(), parts=parts))
+    show_lines(
+        f"{words(f'status_{s}')}: {words(f'advice_{s}')}" for s in ("unsure", "unfamiliar") if counts[s]
+    )
+
+
+def show_card(card: Card, words: Words) -> None:
+    height, width = card.input_hw
+    facts = {
+        "recipe": card.recipe.get("name"),
+        "network": f"{card.backbone}, {width}x{height}",
+        "started_from": card.started_from,
+        "heading_data": card.data.name,
+        "seed": card.seed,
+    }
+    show_lines(
+        [
+            *(f"{words(key)}: {value}" for key, value in facts.items()),
+            "",
+            *score_sentences(card.scores, words),
+        ]
+    )
+    _show_table(
+        [words(key) for key in ("class", "photos", "name", "pathogen")],
+        [
+            (c.label, card.data.photos.get(c.label, 0), c.common_name(words.lang), c.pathogen or "")
+            for c in card.classes
+        ],
+    )
+    _show_table(
+        [words(key) for key in ("test_set", "photos", "accuracy", "answered", "accuracy_when_answered")],
+        [
+            (
+                name,
+                s.count,
+                *(f"{share or 0:.1%}" for share in (s.accuracy, s.answered, s.accuracy_when_answered)),
+            )
+            for name, s in card.other_scores.items()
+        ],
+    )
+    credits = [(credit.name, credit.licence, credit.source) for credit in card.credits]
+    _show_table([words(key) for key in ("name", "licence", "source")], credits)
+
+
+def _show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if not rows:
+        return
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*header, box=box.SIMPLE_HEAD)
+    for column in table.columns:
+        column.overflow = "fold"
+    for row in rows:
+        table.add_row(*map(printable, row))
+    Console(markup=False, emoji=False).print(table)
+
+
+def _padded(text: str, width: int) -> str:
+    """Chinese characters take two columns."""
+    return text.ljust(width - sum(unicodedata.east_asian_width(c) in "WF" for c in text))

@@ -1,0 +1,1 @@
+"""Results into HTML, plots, overlays and tables."""

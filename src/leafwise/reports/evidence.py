@@ -1,0 +1,66 @@
+"""All that a report says about a model on some photos."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from leafwise.arrays import Ints
+from leafwise.datasets.dataset import Sample
+from leafwise.datasets.findings import Findings
+from leafwise.images.decode import fit, read_picture
+from leafwise.metrics.classification import confusion_matrix
+from leafwise.metrics.scores import NO_GRADE, STATUSES, Predictions, Scores
+from leafwise.model.classifier import Model
+from leafwise.reports.tables import Row
+
+
+@dataclass(frozen=True)
+class Evidence:
+    model: Model
+    samples: Sequence[Sample]
+    scores: Scores
+    scored: Predictions
+    findings: Findings | None = None
+
+    def confusion(self) -> tuple[Ints, Ints]:
+        """(the classes that occur, their matrix)"""
+        shown = np.union1d(self.scored.true, self.scored.predicted)
+        matrix = confusion_matrix(self.scored.true, self.scored.predicted, len(self.model.card.classes))
+        return shown, matrix[np.ix_(shown, shown)]
+
+    def worst_mistakes(self, most: int) -> Predictions:
+        wrong = self.scored.where(~self.scored.right)
+        return wrong.where(np.argsort(-wrong.confidence, kind="stable")[:most])
+
+    def milliseconds_per_photo(self) -> float:
+        """The network alone, on one core."""
+        size = self.model.card.input_hw
+        pixels, times = fit(read_picture(self.samples[0].path, max(size)), size), []
+        for _ in range(9):
+            began = time.perf_counter()
+            self.model.outputs(pixels)
+            times.append(time.perf_counter() - began)
+        return 1000 * float(np.median(times))
+
+
+def prediction_rows(
+    model: Model, samples: Sequence[Sample], groups: Sequence[int], parts: Sequence[str], made: Predictions
+) -> Iterator[Row]:
+    """Every photo with its part of the split, and its prediction where it was tested on."""
+    yield "path", "label", "grade", "group", "part", "predicted", "predicted_grade", "confidence", "status"
+    labels, place = model.card.labels, {sample: n for n, sample in enumerate(made.samples.tolist())}
+    for number, sample in enumerate(samples):
+        prediction: Row = [None] * 4
+        if (n := place.get(number)) is not None:
+            grade = (
+                None if made.predicted_grade[n] == NO_GRADE else model.card.grades[made.predicted_grade[n]]
+            )
+            prediction = (
+                labels[made.predicted[n]],
+                grade,
+                round(float(made.confidence[n]), 5),
+                STATUSES[made.status[n]],
+            )
+        yield str(sample.path), sample.label, sample.grade, groups[number], parts[number], *prediction

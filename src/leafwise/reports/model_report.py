@@ -1,0 +1,66 @@
+"""The report that `train` and `evaluate` write."""
+
+from pathlib import Path
+
+from leafwise.images.decode import fit, read_picture
+from leafwise.language import Words
+from leafwise.metrics.classification import precision_recall_f1
+from leafwise.metrics.scores import STATUSES
+from leafwise.progress import Progress
+from leafwise.reports.evidence import Evidence
+from leafwise.reports.heatmap import with_heat
+from leafwise.reports.page import THUMBNAIL_SIDE, data_address, picture_address, write_page
+from leafwise.reports.plots import draw_plots, rendered, save_plots
+from leafwise.reports.verdict import finding_sentences, score_sentences
+
+_MISTAKES = 12
+
+
+def write_report(
+    evidence: Evidence, path: Path | None, plots: Path | None, words: Words, progress: Progress
+) -> None:
+    figures, card = draw_plots(evidence, words), evidence.model.card
+    if plots:
+        save_plots(figures, plots, progress)
+    if not path:
+        return
+    names = [entry.common_name(words.lang) for entry in card.classes]
+    shown, confusion = evidence.confusion()
+    write_page(
+        path,
+        "model.html",
+        words,
+        name=evidence.model.file.path.name,
+        card=card,
+        scores=evidence.scores,
+        verdict=score_sentences(evidence.scores, words),
+        findings=evidence.findings,
+        found=finding_sentences(evidence.findings, words) if evidence.findings else [],
+        classes=zip(
+            [names[n] for n in shown], confusion.sum(axis=1), *precision_recall_f1(confusion), strict=True
+        ),
+        plots={name: data_address(rendered(figure, "svg")[0], "svg+xml") for name, figure in figures.items()},
+        mistakes=_mistakes(evidence, names),
+        megabytes=evidence.model.file.path.stat().st_size / 1e6,
+        milliseconds=evidence.milliseconds_per_photo(),
+    )
+
+
+def _mistakes(evidence: Evidence, names: list[str]) -> list[dict[str, object]]:
+    worst, size = evidence.worst_mistakes(_MISTAKES), evidence.model.card.input_hw
+    mistakes: list[dict[str, object]] = []
+    for n, sample in enumerate(worst.samples):
+        picture = read_picture(evidence.samples[sample].path, max(size))
+        heat = evidence.model.outputs(fit(picture, size))["heat"][worst.predicted[n]]
+        picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        mistakes.append(
+            {
+                "picture": picture_address(with_heat(picture, heat, size)),
+                "path": evidence.samples[sample].path,
+                "label": names[worst.true[n]],
+                "predicted": names[worst.predicted[n]],
+                "confidence": worst.confidence[n],
+                "status": STATUSES[worst.status[n]],
+            }
+        )
+    return mistakes

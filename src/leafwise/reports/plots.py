@@ -1,0 +1,139 @@
+"""The report's plots."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from leafwise.files import replacing
+from leafwise.language import Words
+from leafwise.metrics.calibration import reliability
+from leafwise.metrics.classification import accuracy_by_share_answered
+from leafwise.progress import Progress
+from leafwise.reports.evidence import Evidence
+
+_GREEN, _ORANGE, _GREY = "#22703c", "#c8641b", "#8a8f8b"
+_MOST_NAMED_CLASSES = 45
+# Windows', macOS's, then Linux's.
+_CHINESE_FONTS = (
+    *("Microsoft YaHei", "SimHei", "PingFang SC", "Hiragino Sans GB", "Arial Unicode MS"),
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei"),
+)
+
+
+def draw_plots(evidence: Evidence, words: Words) -> dict[str, Figure]:
+    with _style():
+        figures = {
+            "confusion": _confusion(evidence, words),
+            "calibration": _calibration(evidence, words),
+            "coverage": _coverage(evidence, words),
+        }
+        return figures | ({"learning": _learning(evidence, words)} if evidence.model.card.curve else {})
+
+
+def rendered(figure: Figure, kind: str) -> tuple[bytes, bool]:
+    """(the file, whether this computer has a font for all its text). SVG leaves text to the viewer's fonts."""
+    stream = io.BytesIO()
+    with _style(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        figure.savefig(stream, format=kind, dpi=300, bbox_inches="tight")
+    return stream.getvalue(), not any("missing from font" in str(warning.message) for warning in caught)
+
+
+def save_plots(figures: dict[str, Figure], folder: Path, progress: Progress) -> None:
+    for name, figure in figures.items():
+        for kind in ("svg", "png"):
+            content, legible = rendered(figure, kind)
+            if kind == "png" and not legible:
+                progress.note("note_no_font", name=f"{name}.png")
+                continue
+            with replacing(folder / f"{name}.{kind}") as stream:
+                stream.write(content)
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    installed = set(font_manager.get_font_names())
+    style: dict[Any, Any] = {
+        "font.family": [
+            "DejaVu Sans",
+            *[name for name in _CHINESE_FONTS if name in installed][:1],
+            "sans-serif",
+        ],
+        "font.size": 9,
+        "svg.fonttype": "none",
+        "text.parse_math": False,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+    }
+    with matplotlib.rc_context(style):
+        yield
+
+
+def _shares(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure((3.8, 3))
+    axes = figure.subplots()
+    axes.set(xlabel=x_label, ylabel=y_label, xlim=(0, 1.03))
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure, axes
+
+
+def _confusion(evidence: Evidence, words: Words) -> Figure:
+    shown, counts = evidence.confusion()
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    side = min(1.8 + 0.3 * len(shown), 11)
+    figure = Figure((side, side))
+    axes = figure.subplots()
+    axes.imshow(np.sqrt(shares), cmap="Greens", vmin=0, vmax=1, interpolation="none")
+    axes.set(xlabel=words("predicted"), ylabel=words("true_class"))
+    if len(shown) <= _MOST_NAMED_CLASSES:
+        names = [evidence.model.card.classes[n].common_name(words.lang)[:40] for n in shown]
+        axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
+        axes.set_yticks(range(len(names)), names)
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.4 else "black"
+            axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=8)
+    return figure
+
+
+def _calibration(evidence: Evidence, words: Words) -> Figure:
+    claimed, found, counts = reliability(evidence.scored.confidence, evidence.scored.right)
+    figure, axes = _shares(words("confidence"), words("accuracy"))
+    axes.plot([0, 1], [0, 1], ":", color=_GREY)
+    axes.scatter(claimed, found, 12 + 200 * counts / counts.sum(), color=_GREEN, clip_on=False)
+    return figure
+
+
+def _coverage(evidence: Evidence, words: Words) -> Figure:
+    figure, axes = _shares(words("answered"), words("accuracy_when_answered"))
+    axes.plot(*accuracy_by_share_answered(evidence.scored.confidence, evidence.scored.right), color=_GREEN)
+    scores = evidence.scores
+    if scores.accuracy_when_answered is not None:
+        axes.plot(scores.answered, scores.accuracy_when_answered, "o", color=_ORANGE, label=words("as_set"))
+        axes.legend(loc="lower left")
+    return figure
+
+
+def _learning(evidence: Evidence, words: Words) -> Figure:
+    at, *series = np.array(evidence.model.card.curve).T
+    by_epoch = any(stage["kind"] == "gradient" for stage in evidence.model.card.recipe["stages"])
+    figure = Figure((8, 2.8))
+    panels = figure.subplots(1, 2)
+    for axes, name, (train, val) in zip(panels, ("accuracy", "loss"), (series[:2], series[2:]), strict=True):
+        axes.plot(at, train, "o-", color=_GREY, label=words("curve_train"))
+        axes.plot(at, val, "o-", color=_GREEN, label=words("curve_val"))
+        axes.set(xlabel=words("epochs" if by_epoch else "photos"), ylabel=words(name))
+    panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    panels[1].legend()
+    return figure

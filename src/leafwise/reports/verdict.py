@@ -1,0 +1,64 @@
+"""Scores and findings as plain sentences, for the terminal and the reports alike."""
+
+from typing import TYPE_CHECKING
+
+from leafwise.errors import listing
+from leafwise.language import Words
+from leafwise.metrics.scores import Scores
+
+if TYPE_CHECKING:
+    from leafwise.datasets.findings import Findings
+
+_WIDE_INTERVAL = 0.15
+_FRAGILE_DROP = 0.1
+
+
+def score_sentences(scores: Scores, words: Words) -> list[str]:
+    low, high = scores.accuracy_interval
+    said = [
+        words(f"verdict_{scores.method}", accuracy=scores.accuracy, count=scores.count, low=low, high=high)
+    ]
+    if scores.accuracy_when_answered is None:
+        said.append(words("verdict_never_answers"))
+    else:
+        said.append(words("verdict_answered", answered=scores.answered, right=scores.accuracy_when_answered))
+    if scores.grade_accuracy is not None:
+        said.append(words("verdict_grade", grade=scores.grade_accuracy, joint=scores.joint_accuracy))
+    if scores.leaked:
+        said.append(words("verdict_leaked", count=scores.leaked, accuracy=scores.accuracy_with_leaked))
+    if high - low > _WIDE_INTERVAL:
+        said.append(words("verdict_wide"))
+    for name, accuracy in (scores.robustness or {}).items():
+        if scores.robustness and scores.robustness["clean"] - accuracy > _FRAGILE_DROP:
+            said.append(words("verdict_fragile", hardship=words(f"hardship_{name}"), accuracy=accuracy))
+    return said
+
+
+def finding_sentences(findings: "Findings", words: Words) -> list[str]:
+    said = [
+        words("found_photos", count=findings.count, classes=len(findings.classes), leaves=findings.leaves)
+    ]
+    counted = (
+        "groups",
+        "exact_copies",
+        "leaked",
+        "under_two_labels",
+        "suspect_labels",
+        "blurred",
+        "dark",
+        "tiny",
+    )
+    for name in counted:
+        if count := len(getattr(findings, name)):
+            said.append(words(f"found_{name}", count=count))
+    for name in ("unreadable", "rows_without_photo", "empty_classes"):
+        if entries := getattr(findings, name):
+            said.append(words(f"found_{name}", count=len(entries), names=listing(entries, 5)))
+    if findings.unlabelled_photos:
+        said.append(words("found_unlabelled", count=findings.unlabelled_photos))
+    if findings.imbalanced:
+        said.append(words("found_imbalance", ratio=findings.imbalance))
+    if background := findings.background:
+        key = "found_background" if background.gives_class_away else "found_background_fine"
+        said.append(words(key, accuracy=background.accuracy, chance=background.chance))
+    return said

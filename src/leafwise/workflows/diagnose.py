@@ -1,0 +1,74 @@
+"""`diagnose`: the disease on each photo."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from leafwise.errors import LeafwiseError
+from leafwise.files import PathLike, portable_name, replacing
+from leafwise.images.decode import Photo
+from leafwise.images.find import expand
+from leafwise.model.archive import BUILTIN
+from leafwise.model.classifier import Model, ModelLike, load
+from leafwise.model.results import Diagnosis
+from leafwise.parallel import ordered_map
+from leafwise.progress import SILENT, Progress
+
+_HEAT_MAP_SIDE = 512
+
+
+def diagnose(
+    photos: Photo | Iterable[Photo],
+    *,
+    model: ModelLike = BUILTIN,
+    crop: str | None = None,
+    together: bool = False,
+    explain: PathLike | None = None,
+    lang: str | None = None,
+    progress: Progress = SILENT,
+) -> list[Diagnosis]:
+    """One result for each photo, in order. `explain` is a folder for heat maps."""
+    return list(stream_diagnoses(photos, load(model), crop, together, explain, lang, progress))
+
+
+def stream_diagnoses(
+    photos: Photo | Iterable[Photo],
+    model: Model,
+    crop: str | None,
+    together: bool,
+    explain: PathLike | None,
+    lang: str | None,
+    progress: Progress,
+) -> Iterator[Diagnosis]:
+    photos = expand(photos)
+    if not photos:
+        raise LeafwiseError("No photos were given.")
+    if together and not explain:
+        return model.stream(photos, crop=crop, together=True, lang=lang)
+    results = model.stream(photos, crop=crop, lang=lang)
+    if explain:
+        results = _explained(photos, results, model, Path(explain))
+    results = progress.track(results, "step_diagnosing", len(photos))
+    if together:
+        for _ in results:  # Heat maps are of single photos.
+            pass
+        return model.stream(photos, crop=crop, together=True, lang=lang)
+    return results
+
+
+def _explained(
+    photos: list[Photo], results: Iterable[Diagnosis], model: Model, folder: Path
+) -> Iterator[Diagnosis]:
+    from leafwise.reports.heatmap import thumbnail, with_heat
+
+    def draw(job: tuple[int, Diagnosis]) -> Diagnosis:
+        index, result = job
+        if result.heat is not None:
+            # Numbered, since photos in different folders often share a name.
+            number = str(index + 1).zfill(len(str(len(photos))))
+            name = f"{number}_{portable_name(Path(result.path or 'photo').stem)}.heat.jpg"
+            with replacing(folder / name) as stream:
+                picture = thumbnail(photos[index], _HEAT_MAP_SIDE)
+                with_heat(picture, result.heat, model.card.input_hw).save(stream, "JPEG", quality=88)
+        return result
+
+    return ordered_map(draw, enumerate(results))

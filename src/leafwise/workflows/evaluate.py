@@ -1,0 +1,134 @@
+"""`evaluate`: a model's scores on labelled photos."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from PIL import Image
+
+from leafwise.arrays import Flags
+from leafwise.datasets.dataset import Dataset
+from leafwise.datasets.groups import with_user_groups
+from leafwise.datasets.read import read_dataset
+from leafwise.datasets.survey import survey_photos
+from leafwise.errors import listing
+from leafwise.files import PathLike, output_path
+from leafwise.images.decode import fit, read_picture
+from leafwise.images.hardships import HARDSHIPS
+from leafwise.language import Words
+from leafwise.metrics.scores import Predictions, Scores, score
+from leafwise.model import matcher
+from leafwise.model.classifier import Model, ModelLike, load
+from leafwise.model.crops import classes_of_crop, match_classes
+from leafwise.model.seen import Seen
+from leafwise.model.verdict import Verdict, as_predictions
+from leafwise.parallel import ordered_map
+from leafwise.progress import SILENT, Progress
+from leafwise.reports.tables import TABLE_SUFFIXES, write_table
+
+_ROBUSTNESS_PHOTOS = 300
+
+
+def evaluate(
+    model: ModelLike,
+    data: PathLike,
+    *,
+    crop: str | None = None,
+    limit_to_crop: bool = True,
+    labels: PathLike | None = None,
+    class_names: PathLike | None = None,
+    classes: Sequence[str] | str | None = None,
+    report: PathLike | None = None,
+    plots: PathLike | None = None,
+    out: PathLike | None = None,
+    robustness: bool = True,
+    lang: str | None = None,
+    progress: Progress = SILENT,
+) -> Scores:
+    """Score the test part of `data`, or else its val part, or else all. `out` gets each photo's prediction.
+
+    `crop` completes the class names, and, with `limit_to_crop`, also limits the answers as in `diagnose`.
+    """
+    words, loaded = Words(lang), load(model)
+    page = output_path(report, ".html") if report else None
+    table = output_path(out, *TABLE_SUFFIXES, inputs=(labels, class_names)) if out else None
+    card, allowed = loaded.card, classes_of_crop(loaded.card.classes, crop if limit_to_crop else None)
+    dataset = _part_to_test(read_dataset(data, labels, class_names, classes))
+    numbers = match_classes(dataset.classes, card.classes, crop)
+    if dataset.rows_without_photo:
+        rows = dataset.rows_without_photo
+        progress.note("found_rows_without_photo", count=len(rows), names=listing(rows))
+    if dataset.unlabelled_photos:
+        progress.note("found_unlabelled", count=dataset.unlabelled_photos)
+
+    verdicts: dict[int, Verdict] = {}
+
+    def predict(row: int, picture: Image.Image) -> None:
+        verdicts[row] = loaded.judge(loaded.outputs(fit(picture, card.input_hw)), allowed)
+
+    survey = survey_photos(
+        dataset, matcher.matcher(), matcher.INPUT_HW, progress, max(card.input_hw), predict
+    )
+    dataset, seen = survey.dataset, Seen.by(loaded.file)
+    groups = with_user_groups(survey.leaves, dataset)
+    true = np.array([numbers[sample.label] for sample in dataset.samples])
+    in_order = [verdicts[row] for row in survey.rows]
+    predictions = as_predictions(
+        in_order, np.arange(len(true)), groups, true, dataset.grade_numbers(card.grades)
+    )
+    leaked = survey.shown_before(seen.digests, seen.fingerprints)
+    scores, scored = score(predictions, leaked, "test")
+    scores = msgspec.structs.replace(
+        scores,
+        unreadable=survey.unreadable or None,
+        robustness=_robustness(loaded, allowed, dataset, scored, progress) if robustness else None,
+    )
+
+    if survey.unreadable:
+        progress.note("found_unreadable", count=len(survey.unreadable), names=listing(survey.unreadable))
+    if table:
+        from leafwise.reports.evidence import prediction_rows
+
+        parts = np.where(leaked, "leaked", "test").tolist()
+        write_table(table, prediction_rows(loaded, dataset.samples, groups.tolist(), parts, predictions))
+    if page or plots:
+        from leafwise.reports.evidence import Evidence
+        from leafwise.reports.model_report import write_report
+
+        evidence = Evidence(loaded, dataset.samples, scores, scored)
+        write_report(evidence, page, Path(plots) if plots else None, words, progress)
+    for saved in filter(None, (page, table, plots)):
+        progress.note("saved", path=saved)
+    return scores
+
+
+def _part_to_test(dataset: Dataset) -> Dataset:
+    for part in ("test", "val"):
+        if samples := [sample for sample in dataset.samples if sample.part == part]:
+            return replace(dataset, samples=samples)
+    return dataset
+
+
+def _robustness(
+    model: Model, allowed: Flags | None, dataset: Dataset, scored: Predictions, progress: Progress
+) -> dict[str, float]:
+    some = scored.where(np.random.default_rng(0).permutation(len(scored.true))[:_ROBUSTNESS_PHOTOS])
+    size = model.card.input_hw
+
+    def right_under_each(n: int) -> dict[str, bool]:
+        pixels = fit(read_picture(dataset.samples[some.samples[n]].path, max(size)), size)
+        worse = {name: change(pixels, np.random.default_rng(n)) for name, change in HARDSHIPS.items()}
+        return {
+            name: model.judge(model.outputs(view), allowed).best == some.true[n]
+            for name, view in worse.items()
+            if view is not None
+        }
+
+    count = len(some.true)
+    results = list(progress.track(ordered_map(right_under_each, range(count)), "step_robustness", count))
+    by_hardship = {name: [result[name] for result in results if name in result] for name in HARDSHIPS}
+    # A change that fits only a few of the photos would give a figure that is mostly luck.
+    usable = {name: float(np.mean(right)) for name, right in by_hardship.items() if len(right) >= count / 4}
+    return {"clean": float(some.right.mean())} | usable

@@ -1,0 +1,58 @@
+"""`export`: a model as one self-contained ONNX file."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from leafwise.errors import LeafwiseError, PhotoError
+from leafwise.files import PathLike, output_path, replacing
+from leafwise.images.decode import Photo, fit, read_picture
+from leafwise.images.drawn import CONDITIONS, draw_leaf
+from leafwise.images.find import expand
+from leafwise.model.archive import GRAPH
+from leafwise.model.classifier import ModelLike, load
+from leafwise.model.graph import with_metadata
+from leafwise.model.runtime import Graph
+
+_MOST_CHECKED = 32
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: str
+    checked: int
+    """Photos on which the file gave the model's own outputs."""
+
+
+def export(model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] | None = None) -> Exported:
+    """The export is checked on `photos`, or on drawn leaves."""
+    path, loaded = output_path(out, ".onnx"), load(model)
+    card = loaded.card
+    metadata = {
+        "labels": card.labels,
+        "grades": card.grades,
+        "input_hw": card.input_hw,
+        "min_confidence": card.min_confidence,
+    }
+    texts = {key: json.dumps(value) for key, value in metadata.items()} | {
+        "card": msgspec.json.encode(card).decode()
+    }
+    graph = with_metadata(loaded.file.read(GRAPH), texts)
+    run, source, rng = Graph(graph), Graph(loaded.file.read(GRAPH)), np.random.default_rng(0)
+    checked = expand([draw_leaf(name, rng) for name in CONDITIONS] if photos is None else photos)[
+        :_MOST_CHECKED
+    ]
+    for photo in checked:
+        try:
+            pixels = fit(read_picture(photo, max(card.input_hw)), card.input_hw)
+        except PhotoError as error:
+            raise LeafwiseError(f"Cannot check the export on {str(photo)[:200]}: {error}.") from error
+        found = run(pixels)
+        if not all(np.allclose(found[name], value, atol=1e-4) for name, value in source(pixels).items()):
+            raise LeafwiseError("The export disagrees with the model, so it was not saved.")
+    with replacing(path) as stream:
+        stream.write(graph)
+    return Exported(str(path), len(checked))

@@ -1,0 +1,65 @@
+"""`train`: labelled photos into one model file, with its report beside it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from leafwise.datasets.read import read_dataset
+from leafwise.errors import LeafwiseError, listing
+from leafwise.files import PathLike, output_path, require_writable
+from leafwise.language import Words
+from leafwise.model.archive import SUFFIX, write_model
+from leafwise.model.card import Card
+from leafwise.model.classifier import load
+from leafwise.progress import SILENT, Progress
+from leafwise.recipes.load import load_recipe
+from leafwise.reports.evidence import Evidence, prediction_rows
+from leafwise.reports.model_report import write_report
+from leafwise.reports.tables import write_table
+from leafwise.reports.verdict import finding_sentences
+from leafwise.training.run import run_training
+from leafwise.training.start import INSTALL_TORCH, has_torch, resolve_start
+
+
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    recipe: PathLike | None = None,
+    start: PathLike | None = None,
+    settings: Mapping[str, object] | None = None,
+    seed: int = 0,
+    labels: PathLike | None = None,
+    class_names: PathLike | None = None,
+    classes: Sequence[str] | str | None = None,
+    plots: PathLike | None = None,
+    lang: str | None = None,
+    progress: Progress = SILENT,
+) -> Card:
+    """Write `out`, and beside it `.report.html` and `.split.csv`. `start` is the command line's `--from`."""
+    path, words = output_path(out, SUFFIX), Words(lang)
+    if not 0 <= seed < 2**32:
+        raise LeafwiseError(f"The seed must be from 0 to {2**32 - 1}.")
+    if recipe is None and not has_torch():
+        progress.note("note_no_torch", command=INSTALL_TORCH)
+        recipe = "quick"
+    chosen = load_recipe(recipe or "default", settings)
+    dataset = read_dataset(data, labels, class_names, classes)
+    dataset.require_trainable()
+    require_writable(path)
+    resume = path.with_suffix(".resume")
+    done = run_training(dataset, *resolve_start(chosen, start, progress), seed, resume, progress)
+    write_model(path, done.card, done.members)
+    resume.unlink(missing_ok=True)
+
+    for sentence in finding_sentences(done.findings, words):
+        progress.note("note_sentence", text=sentence)
+    tested = set(done.scored.true.tolist())
+    if untested := [label for n, label in enumerate(done.card.labels) if n not in tested]:
+        progress.note("note_untested", names=listing(untested))
+    model, samples = load(path), done.dataset.samples
+    report, table = path.with_suffix(".report.html"), path.with_suffix(".split.csv")
+    write_table(table, prediction_rows(model, samples, done.groups, done.parts, done.predictions))
+    evidence = Evidence(model, samples, done.card.scores, done.scored, done.findings)
+    write_report(evidence, report, Path(plots) if plots else None, words, progress)
+    progress.note("saved", path=listing([path, report, table]))
+    return done.card
