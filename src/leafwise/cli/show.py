@@ -36,8 +36,8 @@ def as_json(results: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
     """Print each result as it passes."""
     separator = "["
     for result in results:
-        print(separator + json.dumps(result.to_dict()), end="")
-        separator = ",\n "
+        print(separator + json.dumps(result.to_dict()))
+        separator = ","
         yield result
     print("]")
 

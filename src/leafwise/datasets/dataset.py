@@ -80,7 +80,8 @@ class Dataset:
     def require_trainable(self) -> None:
         if self.empty_classes:
             raise LeafwiseError(
-                f"No photos for: {listing(self.empty_classes)}. Add some, or name the other classes with --classes."
+                f"No photos for: {listing(self.empty_classes)}. "
+                "Add some, or name the other classes with --classes."
             )
         if len(self.classes) < 2:
             raise LeafwiseError(

@@ -70,7 +70,7 @@ def among(fingerprints: Floats, known: Floats) -> Flags:
 
 
 def _nearest(photos: Floats, known: Floats, skip_self: bool) -> tuple[Ints, Floats]:
-    """Each photo's nearest known ones and their cosine distances, nearest first, a block of rows at a time."""
+    """Each photo's nearest known ones and their cosine distances, in order. Works a block at a time."""
     # What all the photos share says nothing; but the mean of a handful is mostly the handful.
     centre = known.sum(axis=0) / (len(known) + 20)
     photos, known = (unit_rows(rows - centre) for rows in (photos, known))

@@ -10,7 +10,8 @@ from leafwise.datasets.rows import read_sheets
 from leafwise.errors import LeafwiseError, listing
 
 _HEADERS = {
-    "photo": r"(?:image|img|file|photo|picture)s?[ _-]?(?:name|id|path|file)?|path|图片|图像|照片|文件名?|图片名称?",
+    "photo": r"(?:image|img|file|photo|picture)s?[ _-]?(?:name|id|path|file)?|path"
+    r"|图片|图像|照片|文件名?|图片名称?",
     "disease": r"disease(?:[ _-]?(?:name|class))?|diagnosis|病害|病害名称|病名",
     "label": r"(?:label|class)(?:[ _-]?(?:name|id))?|category|类别|标签|分类",
     "grade": r"grade|severity|等级|病级|级别|严重程度",

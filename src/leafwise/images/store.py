@@ -20,7 +20,7 @@ class PixelStore:
         self.shape = shape
         self._bytes_each = math.prod(shape)
         self._lock = threading.Lock()
-        self._file = tempfile.SpooledTemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(dir=str(folder) if folder else None)  # noqa: SIM115
         if count * self._bytes_each > MEMORY_BYTES:
             self._file.rollover()
 

@@ -42,7 +42,8 @@ def open_model(model: PathLike) -> ModelFile:
         version = msgspec.json.decode(text, type=_Versioned).format
         if version > FORMAT:
             raise LeafwiseError(
-                f"{path} is in model format {version}, and this leafwise reads up to {FORMAT}. Upgrade leafwise."
+                f"{path} is in model format {version}, and this leafwise reads up to {FORMAT}. "
+                "Upgrade leafwise."
             )
         return ModelFile(path, msgspec.json.decode(text, type=Card))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

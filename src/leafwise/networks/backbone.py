@@ -1,7 +1,7 @@
 """Any timm model as a map of features over a photo."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -71,7 +71,7 @@ class Trunk(nn.Module):
 
 
 @contextmanager
-def recording(modules: list[nn.Module]) -> Iterator[dict[nn.Module, Tensor]]:
+def recording(modules: Sequence[nn.Module]) -> Iterator[dict[nn.Module, Tensor]]:
     """The input of each of `modules` that runs."""
     calls: dict[nn.Module, Tensor] = {}
     hooks = [

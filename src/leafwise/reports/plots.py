@@ -41,7 +41,7 @@ def draw_plots(evidence: Evidence, words: Words) -> dict[str, Figure]:
 
 
 def rendered(figure: Figure, kind: str) -> tuple[bytes, bool]:
-    """(the file, whether this computer has a font for all its text). SVG leaves text to the viewer's fonts."""
+    """(the file, whether a font here has all its text). SVG leaves text to the viewer's fonts."""
     stream = io.BytesIO()
     with _style(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -119,8 +119,10 @@ def _coverage(evidence: Evidence, words: Words) -> Figure:
     figure, axes = _shares(words("answered"), words("accuracy_when_answered"))
     axes.plot(*accuracy_by_share_answered(evidence.scored.confidence, evidence.scored.right), color=_GREEN)
     scores = evidence.scores
+    axes.set_ylim(scores.accuracy - 0.05, 1.003)
     if scores.accuracy_when_answered is not None:
         axes.plot(scores.answered, scores.accuracy_when_answered, "o", color=_ORANGE, label=words("as_set"))
+        axes.set_ylim(bottom=min(scores.accuracy, scores.accuracy_when_answered) - 0.05)
         axes.legend(loc="lower left")
     return figure
 
@@ -135,5 +137,6 @@ def _learning(evidence: Evidence, words: Words) -> Figure:
         axes.plot(at, val, "o-", color=_GREEN, label=words("curve_val"))
         axes.set(xlabel=words("epochs" if by_epoch else "photos"), ylabel=words(name))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    panels[0].set_ylim(top=1.005)
     panels[1].legend()
     return figure

@@ -47,7 +47,7 @@ class Batches:
         self._order = np.concatenate(epochs)[: self.steps * size].reshape(self.steps, size)
 
     def starting_at(self, first: int) -> Iterator[tuple[int, Ints, Pixels]]:
-        """(step, samples, views). Made a few at once and then waited for, so as not to fight torch for cores."""
+        """(step, samples, views). Made a few at once, between steps, so as not to fight torch for cores."""
         ahead = 2 * core_count()
         for start in range(first, self.steps, ahead):
             yield from list(ordered_map(self._batch, range(start, min(start + ahead, self.steps))))

@@ -91,7 +91,7 @@ def finish(
     for fold in np.unique(folds):
         others, own = fresh & (folds != fold), np.flatnonzero(folds == fold)
         calibration = calibrated_on(others if others.any() else fresh)
-        for n, outputs in zip(own, raw.outputs(calibration, own), strict=True):
+        for n, outputs in zip(own.tolist(), raw.outputs(calibration, own), strict=True):
             verdicts[n] = judge(outputs, calibration.min_confidence, grades)
     in_order = [verdicts[n] for n in range(len(val))]
 

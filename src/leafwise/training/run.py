@@ -143,7 +143,9 @@ def _run_stages(
 
     network = recipe.network.backbone, recipe.network.glance is None
     job = hashlib.sha256(
-        msgspec.json.encode([__version__, network, photos.input_hw, recipe.augment, recipe.gradient_stages, seed])
+        msgspec.json.encode(
+            [__version__, network, photos.input_hw, recipe.augment, recipe.gradient_stages, seed]
+        )
     )
     for array in (survey.digests, photos.labels, photos.weights, split.train):
         job.update(array.tobytes())

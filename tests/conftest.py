@@ -1,0 +1,93 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+import leafwise
+from leafwise.images.drawn import draw_leaf, write_practice_leaves
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+# Stands in for an install without torch, whatever this one has.
+WITHOUT_TORCH = (
+    "import sys; sys.modules.update(torch=None, timm=None); from leafwise.cli.app import main; main()"
+)
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    def refuse(*_):
+        raise OSError("the tests have no network")
+
+    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+
+
+@pytest.fixture(scope="session")
+def leaves(tmp_path_factory):
+    """Drawn leaves in train/ and test/. Read only."""
+    folder = tmp_path_factory.mktemp("leaves")
+    write_practice_leaves(folder / "train", 24, seed=10)
+    write_practice_leaves(folder / "test", 8, seed=11)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model_path(leaves, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "drawn.leafwise"
+    leafwise.train(leaves / "train", path, recipe="quick", lang="en")
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(model_path):
+    return leafwise.load(model_path)
+
+
+@pytest.fixture
+def leaf():
+    return Image.fromarray(draw_leaf("rust", np.random.default_rng(5)))
+
+
+@pytest.fixture
+def touch(tmp_path):
+    """Makes empty files, for tests that never decode them."""
+
+    def make(*names):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).touch()
+        return tmp_path
+
+    return make
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*arguments, **env):
+        command = [sys.executable, "-c", WITHOUT_TORCH, *map(str, arguments)]
+        env = os.environ | {"PYTHONIOENCODING": "utf-8"} | env
+        done = subprocess.run(
+            command, capture_output=True, cwd=tmp_path, env=env, encoding=env["PYTHONIOENCODING"]
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        done.json = lambda: json.loads(done.stdout)
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "LEAFWISE_DATA" not in os.environ:
+        pytest.skip("LEAFWISE_DATA does not name the folder of public photos")
+    return Path(os.environ["LEAFWISE_DATA"])

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import leafwise
+from leafwise.model.verdict import OK, UNFAMILIAR, UNSURE, judge, pool
+
+NO_GRADES = np.zeros((3, 0), bool)
+STATIC = np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8)
+
+
+def outputs(*probabilities, unfamiliarity=0.5):
+    return {"probabilities": np.array(probabilities), "unfamiliarity": np.full(3, unfamiliarity)}
+
+
+def together(*photos):
+    """Class 0 is healthy."""
+    pooled = pool(photos, [judge(photo, 0.6, NO_GRADES) for photo in photos], np.array([True, False, False]))
+    verdict = judge(pooled, 0.6, NO_GRADES)
+    return verdict.best if verdict.status == OK else ("unsure", "unfamiliar")[verdict.status == UNFAMILIAR]
+
+
+def test_every_kind_of_input_gives_one_answer(model, leaf, tmp_path):
+    path = tmp_path / "leaf.png"
+    leaf.save(path)
+    results = model.diagnose([path, str(path), path.read_bytes(), leaf, np.asarray(leaf)])
+    assert {(r.status, r.label, r.confidence) for r in results} == {("ok", "rust", results[0].confidence)}
+    assert [r.path for r in results] == [str(path)] * 2 + [None] * 3
+    assert model.diagnose(np.asarray(leaf)) == results[-1:]
+
+
+def test_results_keep_their_order_past_failures(model, leaf):
+    results = model.diagnose([leaf, b"broken", STATIC] * 8)
+    assert [(r.status, r.label) for r in results] == [
+        ("ok", "rust"),
+        ("error", None),
+        ("unfamiliar", None),
+    ] * 8
+    assert all(r.message for r in results if r.status != "ok")
+
+
+def test_a_crop_never_makes_a_poor_match_confident():
+    verdict = judge(outputs(0.9, 0.099, 0.001), 0.6, NO_GRADES, np.array([False, True, True]))
+    assert (verdict.best, verdict.confidence, verdict.status) == (1, 0.099, UNSURE)
+
+
+def test_a_crop_limits_the_candidates(leaf):
+    for crop in ("tomato", "Tomatoes", "番茄"):
+        (result,) = leafwise.diagnose(leaf, crop=crop)
+        assert {candidate.label.split("_")[0] for candidate in result.candidates} == {"tomato"}
+    with pytest.raises(leafwise.LeafwiseError, match="Its crops are: apple"):
+        leafwise.diagnose(leaf, crop="rice")
+
+
+def test_leaves_of_one_plant_together():
+    healthy, sick, other = outputs(0.98, 0.01, 0.01), outputs(0.05, 0.9, 0.05), outputs(0.05, 0.05, 0.9)
+    strange = outputs(0.0, 0.0, 1.0, unfamiliarity=3)
+    assert together(healthy, healthy, healthy, sick) == 1
+    assert together(healthy, healthy, strange) == 0
+    assert together(sick, other) == "unsure"
+    assert together(sick, strange, strange) == "unfamiliar"
+
+
+def test_together_gives_one_answer_then_the_failures(model, leaves):
+    answer, failure = model.diagnose([b"", leaves / "test/mildew"], together=True)
+    assert (answer.label, len(answer.paths), failure.status) == ("mildew", 8, "error")
+
+
+def test_the_heat_map_is_hottest_on_the_sick_leaf(model, leaves, tmp_path):
+    picture = Image.new("RGB", (512, 512), (190, 190, 190))
+    with Image.open(leaves / "test/rust/drawn_rust_000.jpg") as sick:
+        picture.paste(sick.resize((300, 300)), (212, 0))
+    (result,) = leafwise.diagnose(picture, model=model, explain=tmp_path)
+    row, column = np.unravel_index(result.heat.argmax(), result.heat.shape)
+    assert row < 0.55 * len(result.heat) and column > 0.4 * len(result.heat)
+    assert [path.name for path in tmp_path.iterdir()] == ["1_photo.heat.jpg"]
+
+
+def test_the_builtin_card_is_complete():
+    card = leafwise.info()
+    assert len(card.classes) == 37
+    assert all(
+        c.english and c.chinese and bool(c.pathogen) != c.label.endswith("healthy") for c in card.classes
+    )
+    assert {name.split(":")[0] for name in card.other_scores} == {"lab", "field"}
+    assert leafwise.load().file.path.stat().st_size <= 25e6

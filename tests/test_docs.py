@@ -1,0 +1,24 @@
+import re
+import shutil
+from pathlib import Path
+
+from leafwise.recipes.load import load_recipe
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def example(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)[1]
+
+
+def test_the_python_example_runs(leaves, tmp_path, monkeypatch, capsys):
+    shutil.copytree(leaves, tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    exec(example("diagnosing.md", "python"), {})
+    assert "ok rust" in capsys.readouterr().out
+    assert (tmp_path / "my.onnx").exists()
+
+
+def test_the_recipe_example_loads(tmp_path):
+    (tmp_path / "mine.toml").write_text(example("training.md", "toml"))
+    assert load_recipe(tmp_path / "mine.toml").stages[0].epochs == 10
