@@ -17,9 +17,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 # Stands in for an install without torch, whatever this one has.
-WITHOUT_TORCH = (
-    "import sys; sys.modules.update(torch=None, timm=None); from leafwise.cli.app import main; main()"
-)
+WITHOUT_TORCH = """
+import sys
+from importlib.machinery import PathFinder
+
+class Hiding(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *where):
+        return None if name in ("torch", "timm") else super().find_spec(name, *where)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Hiding
+from leafwise.cli.app import main
+main()
+"""
 
 
 @pytest.fixture(autouse=True)

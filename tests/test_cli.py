@@ -55,7 +55,11 @@ def test_chinese_under_a_legacy_code_page_and_in_excel(cli, model_path, leaves, 
     assert (tmp_path / "r.csv").read_bytes().startswith(b"\xef\xbb\xbfpath,")
     assert "'=1+1.jpg,ok,rust" in (tmp_path / "r.csv").read_text(encoding="utf-8")
     with CalamineWorkbook.from_path(tmp_path / "r.xlsx") as book:
-        assert [row[0] for row in book.get_sheet_by_index(0).to_python()] == ["path", "=1+1.jpg", "叶🌿.jpg"]
+        assert [row[0] for row in book.get_sheet_by_index(0, load_merged_cells=False).to_python()] == [
+            "path",
+            "=1+1.jpg",
+            "叶🌿.jpg",
+        ]
 
 
 def test_evaluate_and_check_give_json_and_a_report(cli, model_path, leaves, tmp_path):

@@ -165,3 +165,19 @@ def test_real_tables(real_data):
     grades = real_data / "tomato-grades"
     tomato = read_dataset(real_data / "tomato/test", grades / "test_annotations.json", grades / "labels.csv")
     assert (len(tomato.samples), len({(s.label, s.grade) for s in tomato.samples})) == (439, 14)
+
+
+def test_a_missing_photo_is_not_taken_from_another_class(touch):
+    root = touch("healthy/1.jpg", "rust/2.jpg")
+    (root / "t.csv").write_text("image;label;area, cm2\nrust/1.jpg;rust;1\nrust/2.jpg;rust;2,5\n")
+    dataset = read_dataset(root, root / "t.csv")
+    assert (contents(dataset), dataset.rows_without_photo) == (
+        [("2.jpg", "rust", None)],
+        ["row 2: rust/1.jpg"],
+    )
+
+
+def test_padded_ids_and_commas_in_class_names(touch):
+    root = touch("set/01/a.jpg", "set/02/b.jpg")
+    (root / "ids.csv").write_text('01,"Pepper,_bell"\n2,rust\n')
+    assert read_dataset(root / "set", None, root / "ids.csv", "Pepper,_bell").classes == ["Pepper,_bell"]

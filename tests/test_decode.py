@@ -127,6 +127,7 @@ def test_wildcards_and_folders_expand_in_natural_order(touch):
     root = touch("[a]/10.jpg", "[a]/2.JPG", "[a]/._2.jpg", "[a]/Thumbs.db", "[a]/__MACOSX/3.jpg")
     expected = [str(root / "[a]" / name) for name in ("2.JPG", "10.jpg")]
     assert list(map(str, expand(root))) == list(map(str, expand(str(root / "[a]" / "*")))) == expected
+    assert len(expand(str(touch("b/c/1.jpg", "b/2.jpg") / "b" / "**"))) == 2
 
 
 def test_the_store_spills_to_disk_and_loses_nothing(monkeypatch, tmp_path):

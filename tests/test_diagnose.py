@@ -1,8 +1,12 @@
+from dataclasses import replace
+
+import msgspec
 import numpy as np
 import pytest
 from PIL import Image
 
 import leafwise
+from leafwise.model.crops import is_healthy
 from leafwise.model.verdict import OK, UNFAMILIAR, UNSURE, judge, pool
 
 NO_GRADES = np.zeros((3, 0), bool)
@@ -59,6 +63,11 @@ def test_leaves_of_one_plant_together():
     assert together(healthy, healthy, strange) == 0
     assert together(sick, other) == "unsure"
     assert together(sick, strange, strange) == "unfamiliar"
+    torn = outputs(0.0, 0.55, 0.45) | {"unfamiliarity": np.array([3, 1.1, 0.9])}
+    assert together(torn, strange) == "unfamiliar"
+    assert [
+        is_healthy(name) for name in ("Corn healthy", "番茄健康", "not_healthy", "unhealthy", "非健康")
+    ] == [True] * 2 + [False] * 3
 
 
 def test_together_gives_one_answer_then_the_failures(model, leaves):
@@ -84,3 +93,11 @@ def test_the_builtin_card_is_complete():
     )
     assert {name.split(":")[0] for name in card.other_scores} == {"lab", "field"}
     assert leafwise.load().file.path.stat().st_size <= 25e6
+
+
+def test_only_a_small_clear_photo_is_glanced_at(model, leaf):
+    eager = leafwise.Model(replace(model.file, card=msgspec.structs.replace(model.card, glance=0.0)))
+    graph = eager._graph
+    eager._graph = lambda pixels: graph(pixels) | {"unfamiliarity": np.full(4, pixels.std() / 60)}
+    results = eager.diagnose([leaf, leaf.resize((600, 600)), np.tri(256, dtype=np.uint8) * 255])
+    assert [len(result.heat) for result in results] == [4, 8, 8]

@@ -44,7 +44,7 @@ def test_calibration_finds_the_true_temperature():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(3000, 4))
     labels = (softmax(logits).cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
-    found = calibrate(3 * logits, np.ones((3000, 4)), labels, Answers())
+    found = calibrate(3 * logits, np.ones((3000, 2, 4)), labels, Answers())
     assert found.sharpness == pytest.approx(1 / 3, rel=0.1)
     assert found.min_confidence > Answers().least_confidence
 
@@ -58,5 +58,5 @@ def test_distance_forgives_the_directions_in_which_a_class_varies():
         + np.outer(2 * rng.normal(size=400), usual)
         + 0.1 * rng.normal(size=(400, 40))
     )
-    distances = fit_familiarity(features, labels, 2, 1)(np.stack([2 * usual, 2 * unusual]))
+    distances = fit_familiarity(features, labels, 2)(np.stack([2 * usual, 2 * unusual]))[:, 0]
     assert 0 < 5 * distances[0, 0] < min(distances[1, 0], distances[0, 1])

@@ -43,3 +43,9 @@ def test_a_given_split_is_respected_less_its_leaks():
         [6],
         [4, 7, 8],
     ]
+
+
+def test_a_val_part_that_leaks_away_is_topped_up():
+    groups = np.r_[np.arange(200), np.arange(39), 200]
+    split = make_split(["train"] * 200 + ["val"] * 40, groups % 2, groups, np.zeros(240, bool), 0.2, 0)
+    assert (len(split.val), len(split.leaked), split.val_given) == (41, 39, False)

@@ -65,7 +65,7 @@ def test_a_leaking_test_set_is_scored_without_its_leaks(leaves, tmp_path):
         leafwise.evaluate(path, root / "test", robustness=False),
     ):
         assert (scores.method, scores.count, scores.leaked) == ("test", 32, 1)
-    assert [row["part"] for row in split_rows(path) if row["path"].endswith("leak.jpg")] == ["leaked"]
+    assert [row["split"] for row in split_rows(path) if row["path"].endswith("leak.jpg")] == ["leaked"]
 
 
 def test_scoring_the_training_photos_says_so(model, leaves):
@@ -125,3 +125,22 @@ def test_class_names_stay_text_in_every_output(leaves, tmp_path):
     )
     assert "白粉病 100%?" in (tmp_path / "plots/confusion.svg").read_text(encoding="utf-8")
     assert {row["label"] for row in split_rows(path)} == {"<script>$a^$", "'=cmd()", "健康", "白粉病 100%?"}
+
+
+def test_evaluate_traces_leaks_through_the_group_column(model, leaves, tmp_path):
+    rows = [
+        (p.relative_to(leaves), p.parent.name, p.parent.name == "rust" or p) for p in leaves.glob("*/*/*")
+    ]
+    table = write_table(tmp_path / "t.csv", [("image", "label", "group"), *rows])
+    scores = leafwise.evaluate(model, leaves, labels=table, robustness=False)
+    assert (scores.count, scores.leaked) == (24, 8)
+
+
+def test_photos_that_set_the_thresholds_are_not_called_a_test(leaves, tmp_path):
+    for part, name in (("train", "train"), ("test", "val")):
+        shutil.copytree(leaves / part, tmp_path / "set" / name)
+    path = tmp_path / "m.leafwise"
+    assert leafwise.train(tmp_path / "set", path, **FAST).scores.method == "held_out"
+    assert leafwise.evaluate(path, tmp_path / "set", robustness=False).method == "validation"
+    with pytest.raises(leafwise.LeafwiseError, match="would be overwritten"):
+        leafwise.train(tmp_path / "set", path, labels=path.with_suffix(".split.csv"), **FAST)

@@ -39,7 +39,7 @@ def output_path(path: PathLike, *suffixes: str, inputs: Iterable[PathLike | None
     if target.is_dir():
         raise LeafwiseError(f"{target} is a folder; name a file.")
     if any(target.resolve() == Path(source).resolve() for source in inputs if source):
-        raise LeafwiseError(f"{target} is an input of this command; choose another name.")
+        raise LeafwiseError(f"{target} is an input of this command and would be overwritten; rename it.")
     return target
 
 
@@ -48,6 +48,8 @@ def require_writable(path: Path) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
+        if path.exists():
+            path.open("ab").close()  # Excel locks the files that it has open.
     except OSError as error:
         raise LeafwiseError(f"Cannot write {path}: {error.strerror or error}.") from error
 

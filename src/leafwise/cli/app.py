@@ -184,7 +184,11 @@ def export(
 ) -> None:
     """Write a model as one self-contained ONNX graph."""
     done = leafwise.export(model, out, photos=photos or None)
-    _conclude(style, done, [Terminal(lang).words("exported", path=done.path, count=done.checked)])
+    _conclude(
+        style,
+        done,
+        [Terminal(lang).words("exported", path=done.path, count=done.checked, agreed=done.agreed)],
+    )
 
 
 @app.command()

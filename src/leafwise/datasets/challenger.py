@@ -38,12 +38,16 @@ def name_classes(dataset: Dataset, table: Path) -> Dataset:
             # The published table has a stray question mark where it once had a no-break space.
             cells = [" ".join(re.sub(r"\?(?=\s)", "", cell).split()) for cell in row if cell]
             if len(cells) > 1 and re.fullmatch(r"[0-9]+([.,]0+)?", cells[0]):
-                number = re.split("[.,]", cells[0])[0].lstrip("0") or "0"
+                number = _id(cells[0])
                 if names.setdefault(number, cells[1:]) != cells[1:]:
                     raise LeafwiseError(f"{table} gives the id {number} two names.")
-    if unnamed := [label for label in dataset.classes if label not in names]:
+    if unnamed := [label for label in dataset.classes if _id(label) not in names]:
         raise LeafwiseError(f"{table} has no row of id and name for: {listing(unnamed)}.")
-    return replace(dataset, samples=[_named(sample, names[sample.label]) for sample in dataset.samples])
+    return replace(dataset, samples=[_named(sample, names[_id(sample.label)]) for sample in dataset.samples])
+
+
+def _id(text: str) -> str:
+    return re.sub(r"^0+(?=[0-9])|[.,]0+$", "", text)
 
 
 def _named(sample: Sample, names: list[str]) -> Sample:

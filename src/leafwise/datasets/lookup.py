@@ -13,16 +13,19 @@ from leafwise.images.find import photos_under
 
 def attach_photos(rows: Iterable[tuple[str, Sample]], root: Path, labels: Path) -> Dataset:
     """`rows` are (where in the file, a sample whose path is as the user wrote it)."""
-    photos = photos_under(root)
-    by_name: defaultdict[str, list[Path]] = defaultdict(list)
+    photos, top = photos_under(root), root.resolve().name
+    by_ending: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
     for path in photos:
-        by_name[_fold(path.name)].append(path)
-        by_name[_fold(path.stem)].append(path)
+        folders = tuple(map(_fold, (top, *path.relative_to(root).parts[:-1])))
+        for name in {_fold(path.name), _fold(path.stem)}:
+            for start in range(len(folders) + 1):
+                by_ending[(*folders[start:], name)].append(path)
+    own_folders = {ending[0] for ending in by_ending if len(ending) == 2}
     samples: dict[Path, Sample] = {}
     missing = []
     for where, row in rows:
         written = _fold(str(row.path)).replace("\\", "/").split("/")
-        matches = _closest(by_name.get(written[-1], []), written[:-1])
+        matches = _closest(tuple(written), by_ending, own_folders)
         if not matches:
             missing.append(f"{where}: {row.path}")
             continue
@@ -48,13 +51,12 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _closest(candidates: list[Path], written_folders: list[str]) -> list[Path]:
-    """Those whose folders agree furthest with the row's: tables often carry another computer's paths."""
-
-    def agreement(path: Path) -> int:
-        pairs = zip(reversed(written_folders), map(_fold, reversed(path.absolute().parts[:-1])), strict=False)
-        same = [a == b for a, b in pairs]
-        return [*same, False].index(False)
-
-    best = max(map(agreement, candidates), default=0)
-    return [path for path in candidates if agreement(path) == best]
+def _closest(
+    written: tuple[str, ...], by_ending: dict[tuple[str, ...], list[Path]], own_folders: set[str]
+) -> list[Path]:
+    """The photos whose paths end most like the row's: tables often carry another computer's folders."""
+    endings = [written[start:] for start in range(len(written))]
+    # A missing `rust/1.jpg` must not become `healthy/1.jpg`.
+    if len(written) > 1 and written[-2] in own_folders:
+        endings.pop()
+    return next((by_ending[ending] for ending in endings if ending in by_ending), [])

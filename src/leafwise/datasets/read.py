@@ -1,5 +1,6 @@
 """Any of the label formats into one `Dataset`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -34,8 +35,14 @@ def read_dataset(
     if class_names is not None:
         dataset = name_classes(dataset, Path(class_names))
     dataset = _one_spelling(dataset)
+    if unreadable := [name for name in dataset.classes if name.encode(errors="replace").decode() != name]:
+        raise LeafwiseError(
+            f"These folder names are not in this computer's encoding: {listing(unreadable)}. Rename them, "
+            "or unpack the archive with its own encoding (unzip -O gbk)."
+        )
     if isinstance(classes, str):
-        classes = classes.replace("，", ",").split(",")
+        # PlantVillage has a class named `Pepper,_bell___healthy`.
+        classes = re.split("[,，](?!_)", classes)
     return _only(dataset, classes) if classes else dataset
 
 

@@ -15,7 +15,9 @@ _DELIMITERS = ",;\t|"
 def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0).best()
+    matches = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1.0)
+    # Other encodings are almost never valid UTF-8 by chance, however they score on a short file.
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
     if match is None:
         raise LeafwiseError(f"{path} is not a text file. Save it as UTF-8.")
     return str(match)
@@ -29,16 +31,18 @@ def read_sheets(path: Path, first_cell: str) -> list[list[list[str]]]:
         if path.suffix.lower() in _SPREADSHEETS:
             with CalamineWorkbook.from_path(path) as book:
                 sheets = [
-                    book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in book.sheet_names
+                    book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
+                    for n in book.sheet_names
                 ]
             return [[[_as_text(cell) for cell in row] for row in sheet] for sheet in sheets]
         text = read_text(path)
         edge = f"[{_DELIMITERS}]"
         cell = re.compile(rf'(^|{edge})[ "\xa0]*({first_cell})[ "\xa0]*({edge}|$)', re.IGNORECASE)
-        line = next(filter(cell.search, text.splitlines()), None)
-        if line is None:
+        found = next(filter(None, map(cell.search, text.splitlines())), None)
+        if found is None:
             return []
-        delimiter = csv.Sniffer().sniff(line, _DELIMITERS).delimiter
+        # That cell and its edges alone: other cells may hold commas as text.
+        delimiter = csv.Sniffer().sniff(found[0].replace('"', ""), _DELIMITERS).delimiter
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         return [[[cell.strip() for cell in row] for row in rows]]
     except (CalamineError, csv.Error) as error:

@@ -15,6 +15,7 @@ from leafwise.arrays import Flags, Floats, Ints, Pixels, unit_rows
 from leafwise.datasets.groups import Groups
 from leafwise.images.landmarks import Landmarks
 from leafwise.parallel import ordered_map
+from leafwise.progress import SILENT, Progress
 
 _NEIGHBOURS = 12
 _CERTAIN_RATIO, _DOUBTFUL_RATIO, _BURST_RATIO = 0.2, 0.55, 0.65
@@ -25,13 +26,15 @@ _BURST = 4
 _BLOCK_CELLS = 2**23
 
 
-def group_leaves(fingerprints: Floats, paths: Sequence[Path], grey: Callable[[int], Pixels]) -> Ints:
+def group_leaves(
+    fingerprints: Floats, paths: Sequence[Path], grey: Callable[[int], Pixels], progress: Progress = SILENT
+) -> Ints:
     """A number for each photo, shared by photos of one leaf."""
     count = len(fingerprints)
     groups = Groups(count)
     if count < 2:
         return groups.numbers()
-    others, distances = _nearest(fingerprints, fingerprints, skip_self=True)
+    others, distances = _nearest(fingerprints, fingerprints, progress, skip_self=True)
     reach = distances[:, -1]
     ratios = distances / np.sqrt(reach[:, None] * reach[others] + 1e-12)
     photos = np.broadcast_to(np.arange(count)[:, None], others.shape)
@@ -53,7 +56,7 @@ def group_leaves(fingerprints: Floats, paths: Sequence[Path], grey: Callable[[in
         pairs = sorted(set(pairs))
         tried.update(pairs)
         verdicts = ordered_map(lambda pair: landmarks(pair[0]).match(landmarks(pair[1])), pairs)
-        for pair, same in zip(pairs, verdicts, strict=True):
+        for pair, same in zip(pairs, progress.track(verdicts, "step_matching", len(pairs)), strict=True):
             if same:
                 groups.join(*pair)
     return groups.numbers()
@@ -63,20 +66,19 @@ def among(fingerprints: Floats, known: Floats) -> Flags:
     """Which photos are copies of known ones. Without their pixels, only close pairs can count."""
     if len(known) < 2:
         return np.zeros(len(fingerprints), bool)
-    _, distances = _nearest(fingerprints, known, skip_self=False)
-    return (distances[:, 0] < 1.25 * _CERTAIN_RATIO * distances[:, -1]) | (
-        distances[:, 0] < _CERTAIN_DISTANCE
-    )
+    _, distances = _nearest(fingerprints, known, SILENT, skip_self=False)
+    return (distances[:, 0] < _CERTAIN_RATIO * distances[:, -1]) | (distances[:, 0] < _CERTAIN_DISTANCE)
 
 
-def _nearest(photos: Floats, known: Floats, skip_self: bool) -> tuple[Ints, Floats]:
+def _nearest(photos: Floats, known: Floats, progress: Progress, skip_self: bool) -> tuple[Ints, Floats]:
     """Each photo's nearest known ones and their cosine distances, in order. Works a block at a time."""
     # What all the photos share says nothing; but the mean of a handful is mostly the handful.
     centre = known.sum(axis=0) / (len(known) + 20)
     photos, known = (unit_rows(rows - centre) for rows in (photos, known))
     keep = int(np.clip(len(known) // 6, 1, _NEIGHBOURS))
     step, places, distances = max(1, _BLOCK_CELLS // len(known)), [], []
-    for first in range(0, len(photos), step):
+    firsts = range(0, len(photos), step)
+    for first in progress.track(firsts, "step_matching", len(firsts)):
         block = 1 - photos[first : first + step] @ known.T
         if skip_self:
             np.fill_diagonal(block[:, first:], np.inf)

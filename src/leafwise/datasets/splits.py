@@ -11,6 +11,7 @@ from leafwise.errors import LeafwiseError
 
 # More held-out photos than this would narrow the interval little, and are better learnt from.
 _MOST_HELD_OUT = 2000
+_LEAST_VAL = 30
 
 
 @dataclass(frozen=True)
@@ -75,13 +76,14 @@ def _masks(parts: Sequence[Part | None]) -> list[Flags]:
 def make_split(
     parts: Sequence[Part | None], labels: Ints, groups: Ints, left_out: Flags, share: float, seed: int
 ) -> Split:
-    """Respect the user's parts; where they give no val photos, hold `share` of the training ones out."""
+    """Respect the user's parts; with too few clean val photos, hold out `share` of the training ones."""
     train, val, test = _masks(parts)
     leaked = leaked_photos(parts, groups)
     # A class of nothing but contradicted photos keeps them: it has to be learnt from something.
     train &= ~can_hold_out(labels, np.arange(len(labels)), left_out | ~train)
     val &= ~leaked
-    val_given = bool(val.any())
+    # A handful of photos cannot set thresholds, and leaks often leave no more.
+    val_given = bool(val.sum() >= min(_LEAST_VAL, share * train.sum() / 2))
     if not val_given:
         val[train] = hold_out(labels[train], groups[train], share, seed)
         train &= ~val

@@ -40,10 +40,10 @@ class Survey:
     leaves: Ints
     """A number shared by the photos that show one leaf."""
 
-    def shown_before(self, digests: Ints, fingerprints: Floats) -> Flags:
-        """The photos whose leaf is among those with these digests and fingerprints."""
+    def shown_before(self, digests: Ints, fingerprints: Floats, groups: Ints) -> Flags:
+        """The photos that share a group with one that has one of these digests or fingerprints."""
         known = np.isin(self.digests, digests) | among(self.fingerprints, fingerprints)
-        return np.isin(self.leaves, self.leaves[known])
+        return np.isin(groups, groups[known])
 
 
 def survey_photos(
@@ -97,7 +97,7 @@ def survey_photos(
             np.array(column) for column in zip(*(s for s in looks if not isinstance(s, str)), strict=True)
         ]
         readable = [dataset.samples[row] for row in columns[0]]
-        columns.append(group_leaves(columns[2], [sample.path for sample in readable], grey))
+        columns.append(group_leaves(columns[2], [sample.path for sample in readable], grey, progress))
     emptied = sorted(set(dataset.classes) - {sample.label for sample in readable})
     kept = replace(dataset, samples=readable, empty_classes=dataset.empty_classes + emptied)
     return Survey(kept, unreadable, *columns)

@@ -61,6 +61,8 @@ def _samples(sheet: list[list[str]], header_number: int, path: Path) -> Iterator
             raise LeafwiseError(
                 f"{path}, row {number} has more cells than the header. Quote text with commas."
             )
+        if cells.get("part") in ("leaked", "left_out"):  # As our own split tables mark them.
+            continue
         part = part_named(cells.get("part", ""))
         if "part" in cells and part is None:
             raise LeafwiseError(

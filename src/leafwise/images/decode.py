@@ -66,15 +66,18 @@ def read_sides(path: PathLike) -> tuple[int, int] | None:
 
 def fit(picture: Image.Image, size_hw: tuple[int, int]) -> Pixels:
     """The one preprocessing, for training and inference: the whole picture, stretched to (H, W, 3)."""
-    height, width = size_hw
+    return np.asarray(fitted(picture, size_hw))
+
+
+def fitted(picture: Image.Image, size_hw: tuple[int, int]) -> Image.Image:
     if lies_across(picture, size_hw):
         picture = picture.transpose(Image.Transpose.ROTATE_90)
-    return np.asarray(picture.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=3))
+    return picture.resize(size_hw[::-1], Image.Resampling.BILINEAR, reducing_gap=3)
 
 
-def halved(pixels: Pixels) -> Pixels:
+def halved(view: Pixels | Image.Image) -> Pixels:
     """What a model glances at."""
-    return np.asarray(Image.fromarray(pixels).reduce(2))
+    return np.asarray((view if isinstance(view, Image.Image) else Image.fromarray(view)).reduce(2))
 
 
 def lies_across(picture: Image.Image, size_hw: tuple[int, int]) -> bool:

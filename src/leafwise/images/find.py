@@ -64,11 +64,13 @@ def _expand_path(text: str) -> list[Photo]:
     if not os.path.exists(text):  # noqa: PTH110
         # Brackets are common in names and rare as wildcards, so they stay literal.
         found = glob.glob(text.replace("[", "[[]"), recursive=True)  # noqa: PTH207
-        matches = sorted(found, key=natural_key) or matches
-    expanded: list[Photo] = []
+        tidy = (match for match in found if not is_clutter(Path(match).name))
+        matches = sorted(tidy, key=natural_key) or matches
+    expanded: list[str | Path] = []
     for match in matches:
         if os.path.isdir(match):  # noqa: PTH112
-            expanded += photos_under(Path(match)) or [match]
+            expanded += photos_under(Path(match)) or ([match] if match == text else [])
         elif match == text or Path(match).suffix.lower() in PHOTO_SUFFIXES:
             expanded.append(match)
-    return expanded
+    # `**` matches a folder and also what is in it.
+    return list({Path(photo): photo for photo in expanded}.values()) or [text]

@@ -24,7 +24,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
     answered: float
     accuracy_when_answered: float | None
     method: str
-    """Which photos these are: `test`, `held_out`, `out_of_fold`, or `seen` (in training, so too high)."""
+    """Which photos these are: `test`, `held_out`, `out_of_fold`, `validation` or `seen`."""
     leaked: int
     """Photos left out of every figure above, because training saw the same leaf."""
     accuracy_with_leaked: float | None = None

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from PIL import Image
 
 from leafwise.arrays import Flags, Pixels
 from leafwise.errors import PhotoError
 from leafwise.files import PathLike
-from leafwise.images.decode import Photo, fit, halved, read_picture
+from leafwise.images.decode import Photo, fitted, halved, read_picture
 from leafwise.images.find import expand
 from leafwise.language import Words
 from leafwise.metrics.scores import NO_GRADE, STATUSES
@@ -40,11 +41,17 @@ class Model:
 
     def outputs(self, pixels: Pixels) -> Outputs:
         """The graph's outputs for a photo that `fit` has prepared."""
-        if self.card.glance is not None:
-            glance = self._graph(halved(pixels))
+        return self._graph(pixels)
+
+    def look_at(self, picture: Image.Image) -> Outputs:
+        """The outputs that a diagnosis rests on."""
+        view = fitted(picture, self.card.input_hw)
+        # A larger photo has finer spots to lose, and takes longer to decode than to look at properly.
+        if self.card.glance is not None and max(picture.size) <= max(view.size):
+            glance = self._graph(halved(view))
             if judge(glance, self.card.glance, self._grades).status == OK:
                 return glance
-        return self._graph(pixels)
+        return self._graph(np.asarray(view))
 
     def judge(self, outputs: Outputs, allowed: Flags | None = None) -> Verdict:
         return judge(outputs, self.card.min_confidence, self._grades, allowed)
@@ -81,7 +88,7 @@ class Model:
             picture = read_picture(photo, max(self.card.input_hw))
         except PhotoError as error:
             return path, PhotoError(str(error))  # A fresh one, without the decoder's frames and pixels.
-        return path, self.outputs(fit(picture, self.card.input_hw))
+        return path, self.look_at(picture)
 
     def _describe(
         self, path: str | None, seen: Outputs | PhotoError, allowed: Flags | None, words: Words

@@ -31,7 +31,9 @@ def describe(label: str) -> ClassInfo:
 
 
 def is_healthy(label: str) -> bool:
-    return bool(re.search(r"(?<![a-z])(healthy|normal)(?![a-z])|(?<!不)(健康|正常)", name_key(label)))
+    key = name_key(label)
+    denied = re.search(r"(?<![a-z])(not|non|un|ab)_?(healthy|normal)|[不非亚](健康|正常)", key)
+    return not denied and bool(re.search(r"(?<![a-z])(healthy|normal)(?![a-z])|健康|正常", key))
 
 
 def classes_of_crop(classes: Sequence[ClassInfo], crop: str | None) -> Flags | None:
@@ -49,7 +51,9 @@ def classes_of_crop(classes: Sequence[ClassInfo], crop: str | None) -> Flags | N
     return allowed
 
 
-def match_classes(names: Sequence[str], classes: Sequence[ClassInfo], crop: str | None) -> dict[str, int]:
+def match_classes(
+    names: Sequence[str], classes: Sequence[ClassInfo], crop: str | None, allowed: Flags | None
+) -> dict[str, int]:
     """The model's number for each of the user's class names: by name, never by position."""
     numbers = {name_key(entry.chinese): n for n, entry in enumerate(classes) if entry.chinese}
     numbers |= {name_key(entry.label): n for n, entry in enumerate(classes)}
@@ -68,11 +72,16 @@ def match_classes(names: Sequence[str], classes: Sequence[ClassInfo], crop: str 
             f"The model has no class named {listing(unknown)}.{hint} Rename them, or choose the others with "
             f"--classes. It knows: {listing((entry.label for entry in classes), 40)}."
         )
+    if others := [name for name, number in matched.items() if allowed is not None and not allowed[number]]:
+        raise LeafwiseError(
+            f"Not classes of {crop}: {listing(others)}. Leave out --crop, or choose with --classes."
+        )
     return matched
 
 
 def _prefixes(crop: str) -> list[str]:
     key = name_key(crop)
-    names = [key, *(name for name, others in _catalogue().crops.items() if key in others)]
+    known = ([name, *others] for name, others in _catalogue().crops.items())
+    names = next((names for names in known if key in names), [key])
     # Chinese labels run the crop and the disease together.
-    return [name + "_" for name in names] + ([] if key.isascii() else [key])
+    return [name + "_" for name in names] + [name for name in names if not name.isascii()]

@@ -57,11 +57,12 @@ def classifier_graph(trunk: bytes, channels: int, head: Head, calibration: Calib
     last_level = op("Slice", "features", 0 * across, channels * across, across)
     scaled = op("Mul", op("Sub", last_level, familiarity.centre), familiarity.scale)
     unit = op("Div", scaled, op("Max", op("ReduceL2", scaled, axes=[1]), 1e-12))
-    usual = op("MatMul", unit, familiarity.directions)
-    distances = op(
-        "Sub", graph.linear(unit, familiarity.to_classes), op("ReduceSum", op("Mul", usual, usual), across)
-    )
-    unfamiliarity = op("Div", distances, calibration.distance_limit)
+    relative = []
+    for distance, limit in zip(familiarity.distances, calibration.limits, strict=True):
+        usual = op("MatMul", unit, distance.directions)
+        forgiven = op("ReduceSum", op("Mul", usual, usual), across)
+        relative.append(op("Div", op("Sub", graph.linear(unit, distance.to_classes), forgiven), limit))
+    unfamiliarity = op("Max", *relative)
 
     nearest = op("Max", op("ReduceMin", unfamiliarity, axes=[1]), LEAST_UNFAMILIARITY)
     sharpness = op("Mul", op("Pow", nearest, -calibration.slope), calibration.sharpness)

@@ -22,27 +22,37 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Familiarity:
-    """Squared Mahalanobis distance from normalised features to each class, up to a constant factor.
+class Distance:
+    """Squared Mahalanobis distance from a unit vector to each class, up to a constant factor.
 
-    The shared covariance is low-rank plus a multiple of the identity, so for a unit vector z the
-    distance to every class is `to_classes(z) - |z @ directions|²`. It reads only the last level's
-    features: the finer ones mostly tell one camera from another.
+    The shared covariance is low-rank plus a multiple of the identity, which leaves two small products.
     """
 
-    centre: Floats
-    scale: Floats
     directions: Floats
     to_classes: Linear
 
-    def __call__(self, features: Floats) -> Floats:
-        unit = unit_rows((features[:, : len(self.centre)] - self.centre) * self.scale)
+    def __call__(self, unit: Floats) -> Floats:
         return self.to_classes(unit) - np.square(unit @ self.directions).sum(axis=1, keepdims=True)
 
 
 @dataclass(frozen=True)
+class Familiarity:
+    """Reads only the last level's features: the finer ones mostly tell one camera from another."""
+
+    centre: Floats
+    scale: Floats
+    distances: tuple[Distance, ...]
+
+    def __call__(self, features: Floats) -> Floats:
+        """(photos, distances, classes)"""
+        unit = unit_rows((features[:, : len(self.centre)] - self.centre) * self.scale)
+        return np.stack([distance(unit) for distance in self.distances], axis=1)
+
+
+@dataclass(frozen=True)
 class Calibration:
-    distance_limit: float
+    limits: Floats
+    """One for each distance."""
     sharpness: float
     """The inverse temperature, at the limit of the familiar."""
     slope: float
@@ -50,7 +60,7 @@ class Calibration:
     min_confidence: float
 
     def __call__(self, logits: Floats, distances: Floats) -> dict[str, Floats]:
-        unfamiliarity = distances / self.distance_limit
+        unfamiliarity = (distances / self.limits[:, None]).max(axis=1)
         nearest = np.maximum(unfamiliarity.min(axis=1, keepdims=True), LEAST_UNFAMILIARITY)
         probabilities = softmax(logits * self.sharpness * nearest**-self.slope)
         return {"probabilities": probabilities, "unfamiliarity": unfamiliarity}

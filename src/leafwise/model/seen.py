@@ -15,6 +15,8 @@ from leafwise.model.matcher import WIDTH
 class Seen:
     digests: Ints
     fingerprints: Floats
+    validation: Ints
+    """Digests of the photos that set this model's temperature and thresholds."""
 
     @classmethod
     def by(cls, model: ModelFile) -> Self:
@@ -22,15 +24,17 @@ class Seen:
             arrays = safetensors.numpy.load(model.read(SEEN))
             digests = arrays["digests"].ravel()
             codes = arrays["codes"].reshape(len(digests), WIDTH)
-            return cls(digests, codes * arrays["steps"].reshape(len(digests), 1))
+            return cls(digests, codes * arrays["steps"].reshape(len(digests), 1), arrays["validation"])
         except (safetensors.SafetensorError, KeyError, ValueError) as error:
             raise damaged(model.path, error) from error
 
-    def __add__(self, other: "Seen") -> "Seen":
+    def followed_by(self, other: "Seen") -> "Seen":
         digests, first = np.unique(np.concatenate([self.digests, other.digests]), return_index=True)
-        return Seen(digests, np.concatenate([self.fingerprints, other.fingerprints])[first])
+        return Seen(digests, np.concatenate([self.fingerprints, other.fingerprints])[first], other.validation)
 
     def packed(self) -> bytes:
         steps = (np.abs(self.fingerprints).max(axis=1, keepdims=True) / 127 + 1e-12).astype(np.float32)
         codes = np.rint(self.fingerprints / steps).astype(np.int8)
-        return safetensors.numpy.save({"digests": self.digests, "codes": codes, "steps": steps})
+        return safetensors.numpy.save(
+            {"digests": self.digests, "codes": codes, "steps": steps, "validation": self.validation}
+        )

@@ -44,13 +44,15 @@ def pool(photos: Sequence[Outputs], verdicts: Sequence[Verdict], healthy: Flags)
     statuses = np.array([verdict.status for verdict in verdicts])
     looks_healthy = healthy[[verdict.best for verdict in verdicts]]
     voters = statuses != UNFAMILIAR
-    if voters.mean() < 0.5:
+    strange = voters.mean() < 0.5
+    if strange:
         voters = ~voters
     elif ((statuses == OK) & ~looks_healthy).any():
         voters &= ~looks_healthy  # A sick plant has healthy leaves too; they must not outvote a sick one.
     chosen = [outputs for outputs, votes in zip(photos, voters, strict=True) if votes]
     pooled = {name: np.mean([outputs[name] for outputs in chosen], axis=0) for name in chosen[0]}
-    return pooled | {"unfamiliarity": np.min([outputs["unfamiliarity"] for outputs in chosen], axis=0)}
+    nearest = np.min([outputs["unfamiliarity"] for outputs in chosen], axis=0)
+    return pooled | {"unfamiliarity": np.full(len(nearest), np.inf) if strange else nearest}
 
 
 def as_predictions(

@@ -21,7 +21,7 @@ class Network(Section, frozen=True):
     size: Annotated[int, Meta(ge=32, le=1024)] = 224
     """The input has about `size` squared pixels, in the shape of the photos."""
     glance: Share | None = None
-    """Look at half size first, and stop there if the photo is familiar and the confidence is this high."""
+    """Look at a small photo at half size first, and stop there if it is familiar and this sure."""
 
 
 class GradientStage(Section, frozen=True, tag_field="kind", tag="gradient"):
@@ -56,8 +56,6 @@ class Answers(Section, frozen=True):
     held_out: Annotated[float, Meta(ge=0.02, le=0.5)] = 0.125
     familiar_share: Annotated[float, Meta(ge=0.5, le=1)] = 0.97
     """Share of the validation photos that count as familiar."""
-    shrinkage: Positive = 1
-    """Higher makes the distance forgive less of how training photos vary, which suits varied field photos."""
     target_accuracy: Share = 0.95
     """The least confidence for an answer is raised until validation answers are right this often."""
     least_confidence: Share = 0.6

@@ -49,7 +49,7 @@ def prediction_rows(
     model: Model, samples: Sequence[Sample], groups: Sequence[int], parts: Sequence[str], made: Predictions
 ) -> Iterator[Row]:
     """Every photo with its part of the split, and its prediction where it was tested on."""
-    yield "path", "label", "grade", "group", "part", "predicted", "predicted_grade", "confidence", "status"
+    yield "path", "label", "grade", "group", "split", "predicted", "predicted_grade", "confidence", "status"
     labels, place = model.card.labels, {sample: n for n, sample in enumerate(made.samples.tolist())}
     for number, sample in enumerate(samples):
         prediction: Row = [None] * 4

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from leafwise.images.decode import fit, read_picture
+from leafwise.images.decode import read_picture
 from leafwise.language import Words
 from leafwise.metrics.classification import precision_recall_f1
 from leafwise.metrics.scores import STATUSES
@@ -51,7 +51,7 @@ def _mistakes(evidence: Evidence, names: list[str]) -> list[dict[str, object]]:
     mistakes: list[dict[str, object]] = []
     for n, sample in enumerate(worst.samples):
         picture = read_picture(evidence.samples[sample].path, max(size))
-        heat = evidence.model.outputs(fit(picture, size))["heat"][worst.predicted[n]]
+        heat = evidence.model.look_at(picture)["heat"][worst.predicted[n]]
         picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
         mistakes.append(
             {

@@ -17,15 +17,18 @@ _SLOPE_PRIOR = 2.0
 def calibrate(logits: Floats, distances: Floats, labels: Ints, answers: Answers) -> Calibration:
     count, classes = logits.shape
     photos, best = np.arange(count), logits.argmax(axis=1)
+    to_best = distances[photos, :, best]
     # Weibull's rule gives the share that holds on new photos, not the share of these.
-    limit = max(float(np.quantile(distances[photos, best], answers.familiar_share, method="weibull")), 1e-4)
+    limits = np.quantile(to_best, answers.familiar_share, axis=0, method="weibull").clip(1e-4)
+    # Each limit alone keeps that share; widen them until they do so together.
+    limits *= max(np.quantile((to_best / limits).max(axis=1), answers.familiar_share, method="weibull"), 1)
     # Platt's targets: forty right out of forty is not proof of certainty.
     doubt = 1 / (count + 2)
     targets = np.full(logits.shape, doubt / (classes - 1))
     targets[photos, labels] = 1 - doubt
 
     def candidate(guess: Floats) -> Calibration:
-        return Calibration(limit, float(np.exp(guess[0])), float(guess[1]), answers.least_confidence)
+        return Calibration(limits, float(np.exp(guess[0])), float(guess[1]), answers.least_confidence)
 
     def loss(guess: Floats) -> float:
         probabilities = candidate(guess)(logits.astype(np.float64), distances.astype(np.float64))[
@@ -35,7 +38,7 @@ def calibrate(logits: Floats, distances: Floats, labels: Ints, answers: Answers)
 
     calibration = candidate(minimize(loss, np.array([0.0, 0.1]), bounds=[(-4, 3), (0, 2)]).x)
     confidence = calibration(logits, distances)["probabilities"].max(axis=1)
-    familiar = distances[photos, best] <= limit
+    familiar = (to_best <= limits).all(axis=1)
     threshold = answers.least_confidence
     for threshold in np.arange(answers.least_confidence, _HIGHEST_THRESHOLD + 1e-6, 0.01).tolist():
         answered = familiar & (confidence >= threshold)

@@ -74,7 +74,7 @@ def finish(
         train = val = np.union1d(train, val)
     fitted_on = train if stage else _some_of_each_class(train, photos.labels, seed)
     table = compute_features(trained.trunk, photos, fitted_on, val, recipe, seed, progress)
-    fitter = _Fitter(table, photos, trained.classes, stage, grades.shape[1], recipe.answers.shrinkage)
+    fitter = _Fitter(table, photos, trained.classes, stage, grades.shape[1])
 
     head = fitter.fit(fitted_on)
     val, raw = fitter.out_of_fold(train, seed, progress) if out_of_fold else (val, fitter.raw(head, val))
@@ -117,7 +117,6 @@ class _Fitter:
     learnt: Linear | None
     stage: HeadStage | None
     grade_count: int
-    shrinkage: float
 
     def fit(self, samples: Ints) -> Head:
         photos, graded = self.photos, samples[self.photos.grades[samples] != NO_GRADE]
@@ -128,7 +127,6 @@ class _Fitter:
                 looks.reshape(-1, self.table.channels),
                 photos.labels[samples].repeat(looks.shape[1]),
                 photos.classes,
-                self.shrinkage,
             ),
             self._linear(graded, photos.grades, self.grade_count) if self.grade_count else None,
         )

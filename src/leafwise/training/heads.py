@@ -8,10 +8,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import randomized_svd
 
 from leafwise.arrays import Floats, Ints, unit_rows
-from leafwise.model.head import Familiarity, Linear
+from leafwise.model.head import Distance, Familiarity, Linear
 
 _ABSENT_LOGIT = -100.0
 _DIRECTIONS = 256
+# Little shrinkage catches what varies as no leaf does: a street, a face. Much catches what is made of
+# familiar parts but fits no class: another crop. Neither does the other's job.
+_SHRINKAGES = (0.05, 6.0)
 
 
 def fit_linear(features: Floats, labels: Ints, weights: Floats, classes: int, penalty: float) -> Linear:
@@ -34,7 +37,7 @@ def fit_linear(features: Floats, labels: Ints, weights: Floats, classes: int, pe
     return Linear(matrix, bias)
 
 
-def fit_familiarity(features: Floats, labels: Ints, classes: int, shrinkage: float) -> Familiarity:
+def fit_familiarity(features: Floats, labels: Ints, classes: int) -> Familiarity:
     centre, scale = _standardiser(features)
     unit = unit_rows((features - centre) * scale)
     means = np.stack([unit[labels == n].sum(axis=0) for n in range(classes)])
@@ -43,13 +46,17 @@ def fit_familiarity(features: Floats, labels: Ints, classes: int, shrinkage: flo
     rank = min(_DIRECTIONS, *residuals.shape)
     _, singular, axes = randomized_svd(residuals, rank, n_iter=1, random_state=0)
     variances = singular**2 / len(unit)
-    floor = shrinkage * variances.sum() / _DIRECTIONS + 1e-6
-    # Rounded as it will be stored, before anything is derived from it.
-    stored = (axes.T * np.sqrt(variances / (variances + floor))).astype(np.float16)
-    directions = stored.astype(np.float32)
-    usual = means @ directions
-    constant = 1 + np.square(means).sum(axis=1) - np.square(usual).sum(axis=1)
-    return Familiarity(centre, scale, stored, Linear(-2 * (means - usual @ directions.T).T, constant))
+
+    def distance(shrinkage: float) -> Distance:
+        floor = shrinkage * variances.sum() / _DIRECTIONS + 1e-6
+        # Rounded as it will be stored, before anything is derived from it.
+        stored = (axes.T * np.sqrt(variances / (variances + floor))).astype(np.float16)
+        directions = stored.astype(np.float32)
+        usual = means @ directions
+        constant = 1 + np.square(means).sum(axis=1) - np.square(usual).sum(axis=1)
+        return Distance(stored, Linear(-2 * (means - usual @ directions.T).T, constant))
+
+    return Familiarity(centre, scale, tuple(map(distance, _SHRINKAGES)))
 
 
 def _standardiser(features: Floats) -> tuple[Floats, Floats]:

@@ -16,7 +16,7 @@ from leafwise.networks.backbone import Backbone, Trunk
 _TOLERANCE = 0.03
 
 
-def export_trunk(backbone: Backbone, photos: Pixels, halve: bool = True) -> bytes:
+def export_trunk(backbone: Backbone, photos: Pixels) -> bytes:
     """`photos` are (N, H, W, 3), to check the result on."""
     trunk, stream = Trunk(backbone).eval(), io.BytesIO()
     pixels = torch.from_numpy(photos)
@@ -35,7 +35,7 @@ def export_trunk(backbone: Backbone, photos: Pixels, halve: bool = True) -> byte
             dynamo=False,
         )
         expected = trunk(pixels)[1].numpy()
-    exported = halve_weights(stream.getvalue()) if halve else stream.getvalue()
+    exported = halve_weights(stream.getvalue())
     graph = Graph(exported)
     found = np.stack([graph(photo)["features"] for photo in photos])
     if not np.linalg.norm(found - expected) <= _TOLERANCE * np.linalg.norm(expected):

@@ -1,6 +1,7 @@
 """One training: labelled photos and a recipe in, a model and its evidence out."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +51,13 @@ class Training:
 
 
 def run_training(
-    dataset: Dataset, recipe: Recipe, start: Start, seed: int, resume: Path, progress: Progress
+    dataset: Dataset,
+    recipe: Recipe,
+    start: Start,
+    seed: int,
+    resume: Path,
+    progress: Progress,
+    on_findings: Callable[[Findings], None] = lambda _: None,
 ) -> Training:
     """`resume` is where a checkpoint may be kept; photos that do not fit in memory go beside it."""
     dataset.require_trainable()
@@ -64,15 +71,19 @@ def run_training(
         dataset = survey.dataset
         dataset.require_trainable()
         findings = find_faults(survey)
+        on_findings(findings)
         labels, groups = dataset.label_numbers(), with_user_groups(survey.leaves, dataset)
         parts = [sample.part for sample in dataset.samples]
         left_out = contradicted(survey.digests, labels)
         split = make_split(parts, labels, groups, left_out, recipe.answers.held_out, seed)
+        if "val" in parts and not split.val_given:
+            progress.note("note_val_topped_up")
         weights = np.array([sample.weight for sample in dataset.samples])
         photos = Photos(store, survey.rows, labels, dataset.grade_numbers(dataset.grades), groups, weights)
 
-        inherited = Seen.by(start.model) if start.model else Seen(survey.digests[:0], survey.fingerprints[:0])
-        seen_before = survey.shown_before(inherited.digests, inherited.fingerprints)
+        nothing = Seen(survey.digests[:0], survey.fingerprints[:0], survey.digests[:0])
+        inherited = Seen.by(start.model) if start.model else nothing
+        seen_before = survey.shown_before(inherited.digests, inherited.fingerprints, groups)
         trained = _run_stages(recipe, start, photos, split, survey, seed, resume, progress)
         classes = _classes(dataset)
         grades = grade_table(classes, dataset.grades)
@@ -102,7 +113,9 @@ def run_training(
         seed=seed,
         credits=start.model.card.credits if start.model else (),
     )
-    seen = inherited + Seen(survey.digests[learnt], survey.fingerprints[learnt])
+    seen = inherited.followed_by(
+        Seen(survey.digests[learnt], survey.fingerprints[learnt], survey.digests[split.val])
+    )
     members = {GRAPH: finished.graph, WEIGHTS: trained.weights, SEEN: seen.packed()}
     became = np.full(len(labels), "left_out", object)
     for name in ("train", "val", "test", "leaked"):
@@ -185,9 +198,10 @@ def _classes(dataset: Dataset) -> tuple[ClassInfo, ...]:
 
 def _summary(dataset: Dataset, findings: Findings, trained_on: int) -> TrainingData:
     background, folder = findings.background, Path(dataset.source).resolve()
+    name = f"{folder.parent.name}/{folder.name}" if part_named(folder.name) else folder.name
     return TrainingData(
         # Not the whole path: a model gets passed around, and a path can name a person.
-        name=f"{folder.parent.name}/{folder.name}" if part_named(folder.name) else folder.name,
+        name=name.encode(errors="replace").decode(),
         photos=findings.classes,
         trained_on=trained_on,
         leaves=findings.leaves,

@@ -10,7 +10,7 @@ from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
 from leafwise.model.archive import BUILTIN, SUFFIX, ModelFile, open_model
 from leafwise.progress import Progress
-from leafwise.recipes.schema import Recipe
+from leafwise.recipes.schema import GradientStage, HeadStage, Network, Recipe
 
 INSTALL_TORCH = 'pip install ".[train]"'
 
@@ -41,19 +41,30 @@ def resolve_start(recipe: Recipe, start: PathLike | None, progress: Progress) ->
         start = BUILTIN
     if start is None:
         if not recipe.network.pretrained:
-            return recipe, Start("random", None)
+            stages = [_thawed(stage) for stage in recipe.stages]
+            return msgspec.structs.replace(recipe, stages=tuple(stages)), Start("random", None)
         from leafwise.training.weights import published_weights
 
         return recipe, Start(recipe.network.backbone, published_weights(recipe.network.backbone, progress))
     path = Path(start)
+    name = path.name.encode(errors="replace").decode()
     if start != BUILTIN and not path.is_file():
         raise LeafwiseError(f"--from {path}: no such file.")
     if start == BUILTIN or path.suffix.lower() == SUFFIX:
         model = open_model(start)
+        if recipe.network.backbone not in (Network().backbone, model.card.backbone):
+            raise LeafwiseError(
+                f"{name} is a {model.card.backbone}, so it cannot start a {recipe.network.backbone}."
+            )
         network = msgspec.structs.replace(recipe.network, backbone=model.card.backbone)
-        return msgspec.structs.replace(recipe, network=network), Start(path.name, model)
+        return msgspec.structs.replace(recipe, network=network), Start(name, model)
     if not recipe.gradient_stages:
         raise LeafwiseError(
             f"The recipe '{recipe.name}' starts from a leafwise model, and {path} is not one."
         )
-    return recipe, Start(path.name, path)
+    return recipe, Start(name, path)
+
+
+def _thawed(stage: GradientStage | HeadStage) -> GradientStage | HeadStage:
+    """Random weights are not worth keeping fixed."""
+    return msgspec.structs.replace(stage, frozen=0) if isinstance(stage, GradientStage) else stage

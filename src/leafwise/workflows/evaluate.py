@@ -1,7 +1,7 @@
 """`evaluate`: a model's scores on labelled photos."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import msgspec
@@ -13,8 +13,8 @@ from leafwise.datasets.dataset import Dataset
 from leafwise.datasets.groups import with_user_groups
 from leafwise.datasets.read import read_dataset
 from leafwise.datasets.survey import survey_photos
-from leafwise.errors import listing
-from leafwise.files import PathLike, output_path
+from leafwise.errors import LeafwiseError, listing
+from leafwise.files import PathLike, output_path, require_writable
 from leafwise.images.decode import fit, read_picture
 from leafwise.images.hardships import HARDSHIPS
 from leafwise.language import Words
@@ -55,8 +55,13 @@ def evaluate(
     page = output_path(report, ".html") if report else None
     table = output_path(out, *TABLE_SUFFIXES, inputs=(labels, class_names)) if out else None
     card, allowed = loaded.card, classes_of_crop(loaded.card.classes, crop if limit_to_crop else None)
-    dataset = _part_to_test(read_dataset(data, labels, class_names, classes))
-    numbers = match_classes(dataset.classes, card.classes, crop)
+    for output in filter(None, (page, table)):
+        require_writable(output)
+    dataset = read_dataset(data, labels, class_names, classes)
+    part = next((part for part in ("test", "val") if any(s.part == part for s in dataset.samples)), None)
+    to_test = [part in (None, sample.part) for sample in dataset.samples]
+    names = sorted({sample.label for sample in compress(dataset.samples, to_test)})
+    numbers = match_classes(names, card.classes, crop, allowed)
     if dataset.rows_without_photo:
         rows = dataset.rows_without_photo
         progress.note("found_rows_without_photo", count=len(rows), names=listing(rows))
@@ -66,20 +71,30 @@ def evaluate(
     verdicts: dict[int, Verdict] = {}
 
     def predict(row: int, picture: Image.Image) -> None:
-        verdicts[row] = loaded.judge(loaded.outputs(fit(picture, card.input_hw)), allowed)
+        if to_test[row]:
+            verdicts[row] = loaded.judge(loaded.look_at(picture), allowed)
 
+    # The other parts are surveyed too: through them a test photo is traced to a leaf that the model knows.
     survey = survey_photos(
         dataset, matcher.matcher(), matcher.INPUT_HW, progress, max(card.input_hw), predict
     )
+    if not verdicts:
+        raise LeafwiseError(f"No {part} photo in {data} can be read.")
     dataset, seen = survey.dataset, Seen.by(loaded.file)
     groups = with_user_groups(survey.leaves, dataset)
-    true = np.array([numbers[sample.label] for sample in dataset.samples])
-    in_order = [verdicts[row] for row in survey.rows]
+    tested = np.flatnonzero(np.array(to_test)[survey.rows])
     predictions = as_predictions(
-        in_order, np.arange(len(true)), groups, true, dataset.grade_numbers(card.grades)
+        [verdicts[row] for row in survey.rows[tested]],
+        tested,
+        groups[tested],
+        np.array([numbers[dataset.samples[n].label] for n in tested]),
+        dataset.grade_numbers(card.grades)[tested],
     )
-    leaked = survey.shown_before(seen.digests, seen.fingerprints)
-    scores, scored = score(predictions, leaked, "test")
+    leaked = survey.shown_before(seen.digests, seen.fingerprints, groups)
+    set_thresholds = np.isin(survey.digests, seen.validation) & ~leaked
+    scores, scored = score(
+        predictions, leaked[tested], "validation" if set_thresholds[tested].any() else "test"
+    )
     scores = msgspec.structs.replace(
         scores,
         unreadable=survey.unreadable or None,
@@ -91,7 +106,9 @@ def evaluate(
     if table:
         from leafwise.reports.evidence import prediction_rows
 
-        parts = np.where(leaked, "leaked", "test").tolist()
+        parts: list[str] = [sample.part or "test" for sample in dataset.samples]
+        for n in tested[leaked[tested]]:
+            parts[n] = "leaked"
         write_table(table, prediction_rows(loaded, dataset.samples, groups.tolist(), parts, predictions))
     if page or plots:
         from leafwise.reports.evidence import Evidence
@@ -102,13 +119,6 @@ def evaluate(
     for saved in filter(None, (page, table, plots)):
         progress.note("saved", path=saved)
     return scores
-
-
-def _part_to_test(dataset: Dataset) -> Dataset:
-    for part in ("test", "val"):
-        if samples := [sample for sample in dataset.samples if sample.part == part]:
-            return replace(dataset, samples=samples)
-    return dataset
 
 
 def _robustness(
@@ -130,5 +140,4 @@ def _robustness(
     results = list(progress.track(ordered_map(right_under_each, range(count)), "step_robustness", count))
     by_hardship = {name: [result[name] for result in results if name in result] for name in HARDSHIPS}
     # A change that fits only a few of the photos would give a figure that is mostly luck.
-    usable = {name: float(np.mean(right)) for name, right in by_hardship.items() if len(right) >= count / 4}
-    return {"clean": float(some.right.mean())} | usable
+    return {name: float(np.mean(right)) for name, right in by_hardship.items() if len(right) >= count / 4}

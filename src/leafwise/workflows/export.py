@@ -1,6 +1,5 @@
 """`export`: a model as one self-contained ONNX file."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -24,7 +23,8 @@ _MOST_CHECKED = 32
 class Exported:
     path: str
     checked: int
-    """Photos on which the file gave the model's own outputs."""
+    agreed: int
+    """Checked photos on which the graph's best class is that of `diagnose`."""
 
 
 def export(model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] | None = None) -> Exported:
@@ -37,22 +37,22 @@ def export(model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] |
         "input_hw": card.input_hw,
         "min_confidence": card.min_confidence,
     }
-    texts = {key: json.dumps(value) for key, value in metadata.items()} | {
-        "card": msgspec.json.encode(card).decode()
-    }
+    texts = {key: msgspec.json.encode(value).decode() for key, value in (metadata | {"card": card}).items()}
     graph = with_metadata(loaded.file.read(GRAPH), texts)
-    run, source, rng = Graph(graph), Graph(loaded.file.read(GRAPH)), np.random.default_rng(0)
-    checked = expand([draw_leaf(name, rng) for name in CONDITIONS] if photos is None else photos)[
-        :_MOST_CHECKED
-    ]
+    run, rng = Graph(graph), np.random.default_rng(0)
+    checked = expand([draw_leaf(name, rng) for name in CONDITIONS] if photos is None else photos)
+    checked, agreed = checked[:_MOST_CHECKED], 0
     for photo in checked:
         try:
-            pixels = fit(read_picture(photo, max(card.input_hw)), card.input_hw)
+            picture = read_picture(photo, max(card.input_hw))
         except PhotoError as error:
             raise LeafwiseError(f"Cannot check the export on {str(photo)[:200]}: {error}.") from error
-        found = run(pixels)
-        if not all(np.allclose(found[name], value, atol=1e-4) for name, value in source(pixels).items()):
-            raise LeafwiseError("The export disagrees with the model, so it was not saved.")
+        agreed += (
+            loaded.judge(run(fit(picture, card.input_hw))).best == loaded.judge(loaded.look_at(picture)).best
+        )
+    # The graph always looks at full size, so it may overrule a glance now and then.
+    if agreed < len(checked) * (1 if card.glance is None else 0.75):
+        raise LeafwiseError("The export disagrees with the model, so it was not saved.")
     with replacing(path) as stream:
         stream.write(graph)
-    return Exported(str(path), len(checked))
+    return Exported(str(path), len(checked), agreed)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from leafwise.datasets.findings import Findings
 from leafwise.datasets.read import read_dataset
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike, output_path, require_writable
@@ -45,19 +46,24 @@ def train(
     chosen = load_recipe(recipe or "default", settings)
     dataset = read_dataset(data, labels, class_names, classes)
     dataset.require_trainable()
-    require_writable(path)
+    report = path.with_suffix(".report.html")
+    table = output_path(path.with_suffix(".split.csv"), ".csv", inputs=(labels, class_names))
+    for output in (path, report, table):
+        require_writable(output)
+
+    def tell(findings: Findings) -> None:
+        for sentence in finding_sentences(findings, words):
+            progress.note("note_sentence", text=sentence)
+
     resume = path.with_suffix(".resume")
-    done = run_training(dataset, *resolve_start(chosen, start, progress), seed, resume, progress)
+    done = run_training(dataset, *resolve_start(chosen, start, progress), seed, resume, progress, tell)
     write_model(path, done.card, done.members)
     resume.unlink(missing_ok=True)
 
-    for sentence in finding_sentences(done.findings, words):
-        progress.note("note_sentence", text=sentence)
     tested = set(done.scored.true.tolist())
     if untested := [label for n, label in enumerate(done.card.labels) if n not in tested]:
         progress.note("note_untested", names=listing(untested))
     model, samples = load(path), done.dataset.samples
-    report, table = path.with_suffix(".report.html"), path.with_suffix(".split.csv")
     write_table(table, prediction_rows(model, samples, done.groups, done.parts, done.predictions))
     evidence = Evidence(model, samples, done.card.scores, done.scored, done.findings)
     write_report(evidence, report, Path(plots) if plots else None, words, progress)
