@@ -21,7 +21,18 @@ def named(model, photos):
 
 def builtin(data):
     row("test set", "photos", "leaked", "accuracy", "answered", "right when answered", "calibration error")
-    for name, scores in leafwise.info().other_scores.items():
+    crops = {
+        "tomato": "tomato",
+        "other-crops": None,
+        "citrus": "citrus",
+        "coffee": "coffee",
+        "beans": "bean",
+        "field": None,
+    }
+    for name, crop in crops.items():
+        scores = leafwise.evaluate(
+            "builtin", data / name / "test", crop=crop, limit_to_crop=False, robustness=False
+        )
         shares = (
             f"{share:.1%}" for share in (scores.accuracy, scores.answered, scores.accuracy_when_answered)
         )

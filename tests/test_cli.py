@@ -8,7 +8,7 @@ def test_the_demo_runs_without_torch(cli, tmp_path):
     assert done.returncode == 0
     assert "drawn, not photographed" in done.stderr
     assert done.stdout.strip().endswith("diagnose your-photo.jpg")
-    assert [line.split()[0] for line in done.stdout.splitlines()[:5]] == ["ok"] * 4 + ["unfamiliar"]
+    assert [line.split()[0] for line in done.stdout.splitlines()[:5]] == ["unfamiliar"] + ["ok"] * 4
 
 
 def test_without_torch_train_is_quick_and_says_so(cli, leaves):

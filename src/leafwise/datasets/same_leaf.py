@@ -5,6 +5,7 @@ of limits serves for varied field photos and for near-identical leaves on paper.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -20,8 +21,8 @@ from leafwise.progress import SILENT, Progress
 _NEIGHBOURS = 12
 _CERTAIN_RATIO, _DOUBTFUL_RATIO, _BURST_RATIO = 0.2, 0.55, 0.65
 # Among dozens of copies the neighbours are copies too, and the ratio says nothing; the distance still does.
-_CERTAIN_DISTANCE, _DOUBTFUL_DISTANCE = 0.025, 0.17
-_TRIES = 2
+_CERTAIN_DISTANCE, _CLOSE_DISTANCE, _DOUBTFUL_DISTANCE = 0.025, 0.06, 0.17
+_MOST_FAILURES = 2
 _BURST = 4
 _BLOCK_CELLS = 2**23
 
@@ -38,28 +39,41 @@ def group_leaves(
     reach = distances[:, -1]
     ratios = distances / np.sqrt(reach[:, None] * reach[others] + 1e-12)
     photos = np.broadcast_to(np.arange(count)[:, None], others.shape)
-    certain = (ratios < _CERTAIN_RATIO) | (distances < _CERTAIN_DISTANCE)
+    certain = ((ratios < _CERTAIN_RATIO) & (distances < _CLOSE_DISTANCE)) | (distances < _CERTAIN_DISTANCE)
     certain |= _in_one_burst(paths, photos, others, ratios < _BURST_RATIO)
     for one, other in zip(photos[certain], others[certain], strict=True):
         groups.join(one, other)
 
     doubtful = ((ratios < _DOUBTFUL_RATIO) | (distances < _DOUBTFUL_DISTANCE)) & ~certain
-    landmarks = lru_cache(1024)(lambda photo: Landmarks(grey(photo)))
-    tried: set[tuple[int, int]] = set()
-    for _ in range(_TRIES):
-        # Each photo tries its nearest neighbour outside its group.
-        numbers, pairs = groups.numbers(), []
-        for photo in np.flatnonzero(doubtful.any(axis=1)).tolist():
-            outside = [n for n in others[photo, doubtful[photo]].tolist() if numbers[n] != numbers[photo]]
-            fresh = [pair for n in outside if (pair := (min(photo, n), max(photo, n))) not in tried]
-            pairs += fresh[:1]
-        pairs = sorted(set(pairs))
-        tried.update(pairs)
-        verdicts = ordered_map(lambda pair: landmarks(pair[0]).match(landmarks(pair[1])), pairs)
-        for pair, same in zip(pairs, progress.track(verdicts, "step_matching", len(pairs)), strict=True):
-            if same:
-                groups.join(*pair)
+    candidates = {n: others[n, doubtful[n]].tolist() for n in np.flatnonzero(doubtful.any(axis=1)).tolist()}
+    _join_by_landmarks(groups, candidates, grey, progress)
     return groups.numbers()
+
+
+def _join_by_landmarks(
+    groups: Groups, candidates: dict[int, list[int]], grey: Callable[[int], Pixels], progress: Progress
+) -> None:
+    """In rounds, each photo tries its nearest candidate outside its group, until it has failed enough."""
+    landmarks = lru_cache(1024)(lambda photo: Landmarks(grey(photo)))
+    failed: defaultdict[int, set[int]] = defaultdict(set)
+    while True:
+        numbers, proposed = groups.numbers(), set()
+        for photo, nearest in candidates.items():
+            outside = [n for n in nearest if numbers[n] != numbers[photo] and n not in failed[photo]]
+            if outside and len(failed[photo]) < _MOST_FAILURES:
+                proposed.add((min(photo, outside[0]), max(photo, outside[0])))
+        if not proposed:
+            return
+        pairs = sorted(proposed)
+        verdicts = ordered_map(lambda pair: landmarks(pair[0]).match(landmarks(pair[1])), pairs)
+        for (one, other), same in zip(
+            pairs, progress.track(verdicts, "step_matching", len(pairs)), strict=True
+        ):
+            if same:
+                groups.join(one, other)
+            else:
+                failed[one].add(other)
+                failed[other].add(one)
 
 
 def among(fingerprints: Floats, known: Floats) -> Flags:
