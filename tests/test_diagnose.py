@@ -82,7 +82,7 @@ def test_the_heat_map_is_hottest_on_the_sick_leaf(model, leaves, tmp_path):
     (result,) = leafwise.diagnose(picture, model=model, explain=tmp_path)
     row, column = np.unravel_index(result.heat.argmax(), result.heat.shape)
     assert row < 0.55 * len(result.heat) and column > 0.4 * len(result.heat)
-    assert [path.name for path in tmp_path.iterdir()] == ["1_photo.heat.jpg"]
+    assert [path.name for path in tmp_path.iterdir()] == [f"1_photo.{result.label or result.status}.heat.jpg"]
 
 
 def test_the_builtin_card_is_complete():

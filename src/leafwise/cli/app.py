@@ -62,7 +62,7 @@ def diagnose(
         show.as_json(results) if style is Style.json else show.as_table(results, loaded.card, terminal.words)
     )
     if table:
-        write_table(table, diagnosis_rows(shown))
+        write_table(table, diagnosis_rows(shown, loaded.card.common_names(terminal.words.lang)))
     else:
         deque(shown, maxlen=0)
     for saved in filter(None, (table, explain)):

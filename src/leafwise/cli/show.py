@@ -44,9 +44,12 @@ def as_json(results: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
 
 def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator[Diagnosis]:
     """Print each result as it passes, then the count of each status and what to do about it."""
-    names = {entry.label: entry.common_name(words.lang) for entry in card.classes}
+    names = card.common_names(words.lang)
     counts: Counter[str] = Counter()
+    advice: dict[str, None] = {}
     for result in counted(results, counts):
+        if result.status in ("unsure", "unfamiliar"):
+            advice[f"{words(f'status_{result.status}')}: {result.message}"] = None
         answer, confidence = "", ""
         if result.label:
             answer = (
@@ -65,9 +68,7 @@ def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator
     if counts.total() > 1:
         parts = ", ".join(f"{count} {words(f'status_{status}')}" for status, count in counts.items())
         print("\n" + words("tally", count=counts.total(), parts=parts))
-    show_lines(
-        f"{words(f'status_{s}')}: {words(f'advice_{s}')}" for s in ("unsure", "unfamiliar") if counts[s]
-    )
+    show_lines(advice)
 
 
 def show_card(card: Card, words: Words) -> None:
@@ -116,6 +117,7 @@ def _show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     from rich.table import Table
 
     table = Table(*header, box=box.SIMPLE_HEAD)
+    table.columns[0].no_wrap = True  # Labels get copied.
     for column in table.columns:
         column.overflow = "fold"
     for row in rows:

@@ -33,7 +33,7 @@ def read_challenger(path: Path, root: Path) -> Dataset:
 def name_classes(dataset: Dataset, table: Path) -> Dataset:
     """Swap ids for names. A name that ends in general or serious gives a disease and a grade."""
     names: dict[str, list[str]] = {}
-    for sheet in read_sheets(table, r"\d+")[:1]:
+    for sheet in read_sheets(table, r"[0-9]+(?:\.0+)?")[:1]:
         for row in sheet:
             # The published table has a stray question mark where it once had a no-break space.
             cells = [" ".join(re.sub(r"\?(?=\s)", "", cell).split()) for cell in row if cell]

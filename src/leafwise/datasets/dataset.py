@@ -81,7 +81,7 @@ class Dataset:
         if self.empty_classes:
             raise LeafwiseError(
                 f"No photos for: {listing(self.empty_classes)}. "
-                "Add some, or name the other classes with --classes."
+                "Add some, remove the folder, or name the other classes with --classes."
             )
         if len(self.classes) < 2:
             raise LeafwiseError(

@@ -47,6 +47,8 @@ def read_picture_and_size(photo: Photo, at_least: int) -> tuple[Image.Image, tup
             return _as_seen(image), sides
     except PhotoError:
         raise
+    except IsADirectoryError as error:
+        raise PhotoError("a folder with no photos") from error
     except UnidentifiedImageError as error:
         raise PhotoError("empty, or not a picture in a format that leafwise reads") from error
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:

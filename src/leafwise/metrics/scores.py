@@ -30,6 +30,7 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
     accuracy_with_leaked: float | None = None
     grade_accuracy: float | None = None
     joint_accuracy: float | None = None
+    untested_classes: tuple[str, ...] = ()
     robustness: dict[str, float] | None = None
     unreadable: dict[str, str] | None = None
 

@@ -59,7 +59,7 @@ def write_model(path: Path, card: Card, members: dict[str, bytes]) -> None:
 
 
 def damaged(path: Path, cause: object) -> LeafwiseError:
-    return LeafwiseError(f"{path} is damaged, or not a leafwise model: {cause}")
+    return LeafwiseError(f"{path} is damaged, or not a .leafwise model: {cause}")
 
 
 def _read_member(path: Path, member: str, limit: int) -> bytes:

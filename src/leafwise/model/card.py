@@ -76,3 +76,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def labels(self) -> list[str]:
         return [entry.label for entry in self.classes]
+
+    def common_names(self, lang: str) -> dict[str, str]:
+        return {entry.label: entry.common_name(lang) for entry in self.classes}

@@ -102,7 +102,9 @@ class Model:
         candidates = tuple(
             Candidate(self._labels[n], round(float(probabilities[n]), 5)) for n in ranked[:_CANDIDATES]
         )
-        ok = verdict.status == OK
+        ok, advice = verdict.status == OK, f"advice_{STATUSES[verdict.status]}"
+        if not ok and allowed is not None and self.judge(seen).status == OK:
+            advice = "advice_other_crop"
         return Diagnosis(
             path,
             STATUSES[verdict.status],
@@ -110,7 +112,7 @@ class Model:
             confidence=candidates[0].probability,
             candidates=candidates,
             grade=self.card.grades[verdict.grade] if ok and verdict.grade != NO_GRADE else None,
-            message=None if ok else words(f"advice_{STATUSES[verdict.status]}"),
+            message=None if ok else words(advice),
             heat=seen["heat"][verdict.best].copy(),
         )
 

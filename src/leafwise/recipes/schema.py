@@ -54,7 +54,7 @@ class HeadStage(Section, frozen=True, tag_field="kind", tag="head"):
 
 class Answers(Section, frozen=True):
     held_out: Annotated[float, Meta(ge=0.02, le=0.5)] = 0.125
-    familiar_share: Annotated[float, Meta(ge=0.5, le=1)] = 0.97
+    familiar_share: Annotated[float, Meta(ge=0.5, le=1)] = 0.94
     """Share of the validation photos that count as familiar."""
     target_accuracy: Share = 0.95
     """The least confidence for an answer is raised until validation answers are right this often."""

@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image
 
 from leafwise.arrays import Floats
-from leafwise.images.decode import Photo, lies_across, read_picture
+from leafwise.images.decode import Photo, fit, lies_across, read_picture
+from leafwise.model.classifier import Model
 
 # Violet through red to yellow: none of them a leaf's green.
 _COLOURS = np.array([(30, 10, 80), (130, 30, 120), (230, 70, 50), (255, 235, 90)])
@@ -14,6 +15,15 @@ def thumbnail(photo: Photo, side: int) -> Image.Image:
     picture = read_picture(photo, side)
     picture.thumbnail((side, side))
     return picture
+
+
+def explained(model: Model, photo: Photo, class_number: int, side: int) -> Image.Image:
+    """Always from the full look: a glance's map is too coarse to find a lesion."""
+    size = model.card.input_hw
+    picture = read_picture(photo, max(side, *size))
+    heat = model.outputs(fit(picture, size))["heat"][class_number]
+    picture.thumbnail((side, side))
+    return with_heat(picture, heat, size)
 
 
 def with_heat(picture: Image.Image, heat: Floats, input_hw: tuple[int, int]) -> Image.Image:

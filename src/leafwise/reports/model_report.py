@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from leafwise.images.decode import read_picture
 from leafwise.language import Words
 from leafwise.metrics.classification import precision_recall_f1
 from leafwise.metrics.scores import STATUSES
 from leafwise.progress import Progress
 from leafwise.reports.evidence import Evidence
-from leafwise.reports.heatmap import with_heat
+from leafwise.reports.heatmap import explained
 from leafwise.reports.page import THUMBNAIL_SIDE, data_address, picture_address, write_page
 from leafwise.reports.plots import draw_plots, rendered, save_plots
 from leafwise.reports.verdict import finding_sentences, score_sentences
@@ -47,15 +46,13 @@ def write_report(
 
 
 def _mistakes(evidence: Evidence, names: list[str]) -> list[dict[str, object]]:
-    worst, size = evidence.worst_mistakes(_MISTAKES), evidence.model.card.input_hw
+    worst = evidence.worst_mistakes(_MISTAKES)
     mistakes: list[dict[str, object]] = []
     for n, sample in enumerate(worst.samples):
-        picture = read_picture(evidence.samples[sample].path, max(size))
-        heat = evidence.model.look_at(picture)["heat"][worst.predicted[n]]
-        picture.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        picture = explained(evidence.model, evidence.samples[sample].path, worst.predicted[n], THUMBNAIL_SIDE)
         mistakes.append(
             {
-                "picture": picture_address(with_heat(picture, heat, size)),
+                "picture": picture_address(picture),
                 "path": evidence.samples[sample].path,
                 "label": names[worst.true[n]],
                 "predicted": names[worst.predicted[n]],

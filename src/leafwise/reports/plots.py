@@ -137,6 +137,6 @@ def _learning(evidence: Evidence, words: Words) -> Figure:
         axes.plot(at, val, "o-", color=_GREEN, label=words("curve_val"))
         axes.set(xlabel=words("epochs" if by_epoch else "photos"), ylabel=words(name))
     panels[0].yaxis.set_major_formatter(PercentFormatter(1))
-    panels[0].set_ylim(top=1.005)
+    panels[0].set_ylim(top=1.015)
     panels[1].legend()
     return figure

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from leafwise.files import replacing
@@ -37,14 +37,26 @@ def write_table(path: Path, rows: Iterable[Row]) -> None:
             text.detach()
 
 
-def diagnosis_rows(results: Iterable[Diagnosis]) -> Iterator[Row]:
-    yield "path", "status", "label", "confidence", "grade", "first", "second", "second_probability", "message"
+def diagnosis_rows(results: Iterable[Diagnosis], names: Mapping[str, str]) -> Iterator[Row]:
+    yield (
+        "path",
+        "status",
+        "label",
+        "name",
+        "confidence",
+        "grade",
+        "first",
+        "second",
+        "second_probability",
+        "message",
+    )
     for result in results:
         first, second, *_ = (*result.candidates, None, None)
         yield (
             "; ".join(map(str, result.paths)) or result.path,
             result.status,
             result.label,
+            names.get(result.label or ""),
             result.confidence,
             result.grade,
             first.label if first else None,

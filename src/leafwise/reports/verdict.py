@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _WIDE_INTERVAL = 0.15
 _FRAGILE_DROP = 0.1
+_SUGGESTIVE_GAP = 0.1
 
 
 def score_sentences(scores: Scores, words: Words) -> list[str]:
@@ -26,6 +27,8 @@ def score_sentences(scores: Scores, words: Words) -> list[str]:
         said.append(words("verdict_grade", grade=scores.grade_accuracy, joint=scores.joint_accuracy))
     if scores.leaked:
         said.append(words("verdict_leaked", count=scores.leaked, accuracy=scores.accuracy_with_leaked))
+    if scores.untested_classes:
+        said.append(words("verdict_untested", names=listing(scores.untested_classes)))
     if high - low > _WIDE_INTERVAL:
         said.append(words("verdict_wide"))
     for name, accuracy in (scores.robustness or {}).items():
@@ -60,5 +63,7 @@ def finding_sentences(findings: "Findings", words: Words) -> list[str]:
         said.append(words("found_imbalance", ratio=findings.imbalance))
     if background := findings.background:
         key = "found_background" if background.gives_class_away else "found_background_fine"
+        if not background.gives_class_away and background.accuracy - background.chance >= _SUGGESTIVE_GAP:
+            key = "found_background_unclear"
         said.append(words(key, accuracy=background.accuracy, chance=background.chance))
     return said

@@ -46,7 +46,6 @@ class Training:
     groups: list[int]
     parts: list[str]
     """What became of each sample."""
-    predictions: Predictions
     scored: Predictions
 
 
@@ -95,6 +94,8 @@ def run_training(
         (seen_before | np.isin(np.arange(len(labels)), split.leaked))[predictions.samples],
         method,
     )
+    untested = (label for n, label in enumerate(dataset.classes) if n not in scored.true)
+    scores = msgspec.structs.replace(scores, untested_classes=tuple(untested))
     learnt = finished.learnt_from
     card = Card(
         made_by=f"leafwise {__version__}",
@@ -122,7 +123,7 @@ def run_training(
         became[getattr(split, name)] = name
     if finished.out_of_fold:
         became[learnt] = "train"
-    return Training(card, members, dataset, findings, groups.tolist(), became.tolist(), predictions, scored)
+    return Training(card, members, dataset, findings, groups.tolist(), became.tolist(), scored)
 
 
 def _input_hw(dataset: Dataset, recipe: Recipe, start: Start) -> tuple[int, int]:

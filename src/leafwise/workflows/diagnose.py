@@ -58,17 +58,19 @@ def stream_diagnoses(
 def _explained(
     photos: list[Photo], results: Iterable[Diagnosis], model: Model, folder: Path
 ) -> Iterator[Diagnosis]:
-    from leafwise.reports.heatmap import thumbnail, with_heat
+    from leafwise.reports.heatmap import explained
 
     def draw(job: tuple[int, Diagnosis]) -> Diagnosis:
         index, result = job
-        if result.heat is not None:
+        if result.candidates:
             # Numbered, since photos in different folders often share a name.
             number = str(index + 1).zfill(len(str(len(photos))))
-            name = f"{number}_{portable_name(Path(result.path or 'photo').stem)}.heat.jpg"
-            with replacing(folder / name) as stream:
-                picture = thumbnail(photos[index], _HEAT_MAP_SIDE)
-                with_heat(picture, result.heat, model.card.input_hw).save(stream, "JPEG", quality=88)
+            stem, answer = Path(result.path or "photo").stem, result.label or result.status
+            best = model.card.labels.index(result.candidates[0].label)
+            with replacing(
+                folder / f"{number}_{portable_name(stem)}.{portable_name(answer)}.heat.jpg"
+            ) as stream:
+                explained(model, photos[index], best, _HEAT_MAP_SIDE).save(stream, "JPEG", quality=88)
         return result
 
     return ordered_map(draw, enumerate(results))

@@ -60,11 +60,8 @@ def train(
     write_model(path, done.card, done.members)
     resume.unlink(missing_ok=True)
 
-    tested = set(done.scored.true.tolist())
-    if untested := [label for n, label in enumerate(done.card.labels) if n not in tested]:
-        progress.note("note_untested", names=listing(untested))
     model, samples = load(path), done.dataset.samples
-    write_table(table, prediction_rows(model, samples, done.groups, done.parts, done.predictions))
+    write_table(table, prediction_rows(model, samples, done.groups, done.parts, done.scored))
     evidence = Evidence(model, samples, done.card.scores, done.scored, done.findings)
     write_report(evidence, report, Path(plots) if plots else None, words, progress)
     progress.note("saved", path=listing([path, report, table]))
