@@ -34,11 +34,17 @@ main()
 
 @pytest.fixture(autouse=True)
 def no_network(monkeypatch):
-    def refuse(*_):
-        raise OSError("the tests have no network")
+    def loopback_only(original, host_of):
+        def guarded(*arguments, **keywords):
+            if host_of(arguments) != "127.0.0.1":
+                raise OSError("the tests have no network")
+            return original(*arguments, **keywords)
 
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+        return guarded
+
+    monkeypatch.setattr(socket.socket, "connect", loopback_only(socket.socket.connect, lambda a: a[1][0]))
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only(socket.getaddrinfo, lambda a: a[0]))
+    monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
 
 

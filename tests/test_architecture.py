@@ -10,6 +10,7 @@ LAYERS = [
     "cli",
     "workflows",
     "reports",
+    "studies",
     "training",
     "networks",
     "recipes",
@@ -18,7 +19,18 @@ LAYERS = [
     "metrics",
     "images",
 ]
-GRADIENT_LOOP = {"checkpoint", "device", "gradient", "onnx_export", "teacher", "weights"}
+GRADIENT_LOOP = {
+    "checkpoint",
+    "device",
+    "gradient",
+    "lessons",
+    "loop",
+    "onnx_export",
+    "pace",
+    "published",
+    "teacher",
+    "weights",
+}
 
 
 def imports():

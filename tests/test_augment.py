@@ -17,6 +17,39 @@ def test_flips_only_rearrange_pixels(height, width, square, seed):
     assert any(np.array_equal(view, turned) for turned in turns)
 
 
+def views(pixels, **how):
+    rng, how = np.random.default_rng(0), Augmentation(flips=False, **how)
+    return np.array([augment(pixels, how, rng, pixels.shape[:2]) for _ in range(60)], float)
+
+
+def test_a_mirror_is_only_ever_left_to_right(leaf):
+    pixels = np.asarray(leaf)
+    assert {view.tobytes() for view in views(pixels, mirror=True).astype(np.uint8)} == {
+        pixels.tobytes(),
+        pixels[:, ::-1].tobytes(),
+    }
+
+
+def test_shifts_and_crops_stay_within_their_bounds():
+    ramp = np.dstack([*np.mgrid[:100, :200], np.zeros((100, 200))]).astype(np.uint8)
+    moves = np.abs(views(ramp, shift=0.1)[:, 50, 100, :2] - (50, 100)) / (100, 200)
+    assert ((moves.max(axis=0) > 0.08) & (moves.max(axis=0) <= 0.1)).all()
+    cropped = views(ramp, crop=0.3)[..., :2]
+    kept = (cropped[:, -1, -1] - cropped[:, 0, 0] + 1) / (100, 200)
+    assert 0.69 <= kept.min() < 0.75
+    assert np.abs(kept[:, 0] - kept[:, 1]).max() > 0.15
+
+
+def test_brightness_contrast_and_noise_each_change_their_own_thing():
+    halves = np.full((40, 40, 3), 90, np.uint8)
+    halves[20:] = 140
+    bright, contrasted = views(halves, brightness=0.2), views(halves, contrast=0.2)
+    assert np.ptp(bright.mean((1, 2, 3))) > 30
+    assert np.ptp(bright[:, -1, 0, 0] / bright[:, 0, 0, 0]) < 0.04
+    assert np.ptp(contrasted.mean((1, 2, 3))) <= 1 < np.ptp(contrasted.std((1, 2, 3))) / 6
+    assert 8 < (views(halves, noise=10) - halves).std((1, 2, 3)).max() < 10.5
+
+
 def test_a_new_background_keeps_the_leaf_and_its_spots(leaf):
     pixels = np.asarray(leaf)
     swapped = swap_background(pixels, np.random.default_rng(1))

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 from leafwise.recipes.load import load_recipe
+from leafwise.studies.study import load_study, variants_of
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -17,6 +18,15 @@ def test_the_python_example_runs(leaves, tmp_path, monkeypatch, capsys):
     exec(example("diagnosing.md", "python"), {})
     assert "ok rust" in capsys.readouterr().out
     assert (tmp_path / "my.onnx").exists()
+
+
+def test_the_comparison_examples_run(leaves, tmp_path, monkeypatch, capsys):
+    shutil.copytree(leaves / "test", tmp_path / "photos")
+    monkeypatch.chdir(tmp_path)
+    exec(example("comparing.md", "python"), {})
+    assert "best" in capsys.readouterr().out
+    Path("mine.toml").write_text(example("comparing.md", "toml"))
+    assert len(variants_of(*load_study("mine.toml"), {}, {}, None, None)[0]) == 7
 
 
 def test_the_recipe_example_loads(tmp_path):

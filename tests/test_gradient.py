@@ -101,7 +101,7 @@ def test_missing_weights_are_an_error_with_three_ways_on(leaves, tmp_path, monke
 def test_the_stand_ins_give_the_same_outputs_and_gradients():
     torch.manual_seed(0)
     backbone = build_backbone("mobilenetv3_large_100", (96, 80), None).double()
-    freeze(backbone, 0.3, slow_kernels_too=True)
+    freeze(backbone, 0.3)
     pixels = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (6, 96, 80, 3), np.uint8))
     trained = [weights for weights in backbone.parameters() if weights.requires_grad]
 

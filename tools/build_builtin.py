@@ -16,6 +16,7 @@ from leafwise.datasets.read import read_dataset
 from leafwise.model.archive import BUILTIN_PATH, write_model
 from leafwise.model.card import Credit
 from leafwise.recipes.load import load_recipe
+from leafwise.training.job import Resumes
 from leafwise.training.run import run_training
 from leafwise.training.start import resolve_start
 
@@ -46,9 +47,9 @@ def combined(data: Path, names: list[str]) -> Dataset:
 
 
 def build(data: Path, out: Path, names: list[str], settings: dict[str, object]) -> None:
-    progress, resume = Terminal("en"), out.with_suffix(".resume")
+    progress, resumes = Terminal("en"), Resumes.beside(out)
     recipe = load_recipe(Path(__file__).with_name("builtin.toml"), settings)
-    done = run_training(combined(data, names), *resolve_start(recipe, None, progress), 0, resume, progress)
+    done = run_training(combined(data, names), *resolve_start(recipe, None, progress), 0, resumes, progress)
     card = msgspec.structs.replace(done.card, credits=(*dict.fromkeys(SETS[n][3] for n in names), *WEIGHTS))
     write_model(out, card, done.members)
     scores = {}
@@ -59,7 +60,7 @@ def build(data: Path, out: Path, names: list[str], settings: dict[str, object]) 
             out, test, crop=crop, limit_to_crop=False, robustness=False
         )
     write_model(out, msgspec.structs.replace(card, other_scores=scores), done.members)
-    resume.unlink(missing_ok=True)
+    resumes.remove()
 
 
 if __name__ == "__main__":

@@ -19,15 +19,15 @@ from leafwise.cli.terminal import Terminal
 from leafwise.images.augment import Augmentation, augment
 from leafwise.images.decode import fit, read_picture
 from leafwise.images.find import photos_under
-from leafwise.model.graph import Extension
+from leafwise.model.graph import Builder
 from leafwise.model.matcher import INPUT_HW, MATCHER, WIDTH
 from leafwise.model.runtime import Graph
-from leafwise.networks.classifier import Classifier
 from leafwise.networks.fast_parts import fast_parts, freeze
 from leafwise.parallel import ordered_map
 from leafwise.training.device import keep_freed_memory, mixed_precision
 from leafwise.training.onnx_export import export_trunk
-from leafwise.training.weights import build_backbone, published_weights
+from leafwise.training.published import published_weights
+from leafwise.training.weights import build_backbone
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 SETS = ("tomato", "other-crops", "field", "beans", "citrus", "coffee")
@@ -63,9 +63,11 @@ def train(sets):
     torch.manual_seed(0)
     progress, rng = Terminal("en"), np.random.default_rng(0)
     backbone = build_backbone(BACKBONE, INPUT_HW, published_weights(BACKBONE, progress))
-    network = Classifier(backbone, WIDTH).to(memory_format=torch.channels_last)
-    torch.nn.init.normal_(network.linear.weight, std=0.02)
-    freeze(backbone, 0.12, slow_kernels_too=True)
+    coder = torch.nn.Linear(backbone.channels, WIDTH)
+    network = torch.nn.ModuleList([backbone, coder]).to(memory_format=torch.channels_last)
+    torch.nn.init.normal_(coder.weight, std=0.02)
+    torch.nn.init.zeros_(coder.bias)
+    freeze(backbone, 0.12)
     optimiser = torch.optim.AdamW([p for p in network.parameters() if p.requires_grad], RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, RATE, STEPS, pct_start=0.05, cycle_momentum=False
@@ -83,7 +85,8 @@ def train(sets):
             photos = [sets[n][m] for n in chosen for m in rng.choice(len(sets[n]), PAIRS // 2, replace=False)]
             views = np.concatenate(list(ordered_map(half_batch, [(photos, child) for child in rng.spawn(2)])))
             with mixed_precision(torch.device("cpu")):
-                codes = functional.normalize(network(torch.from_numpy(views))[0])
+                features = backbone.pooled(torch.from_numpy(views))
+            codes = functional.normalize(coder(features))
             likeness = (codes @ codes.T).fill_diagonal_(-10) / TEMPERATURE
             functional.cross_entropy(likeness, partner).backward()
             optimiser.step()
@@ -120,7 +123,7 @@ def main(data):
 
     features = np.array(list(ordered_map(views, enumerate(pixels for photos in sets for pixels in photos))))
     centre, *matrices = projections(np.sqrt(features.clip(0)))
-    matcher = Extension(trunk)
+    matcher = Builder.after(trunk)
     centred = matcher.op("Sub", matcher.op("Sqrt", matcher.op("Relu", "features")), centre)
     for name, matrix in zip(("fingerprint", "appearance"), matrices, strict=True):
         matcher.output(name, matcher.op("MatMul", centred, matrix.astype(np.float16)), WIDTH)

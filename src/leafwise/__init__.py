@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from leafwise.model.classifier import Model, load
     from leafwise.model.results import Diagnosis
     from leafwise.workflows.check import check
+    from leafwise.workflows.compare import compare
     from leafwise.workflows.demo import demo
     from leafwise.workflows.diagnose import diagnose
     from leafwise.workflows.evaluate import evaluate
     from leafwise.workflows.export import export
     from leafwise.workflows.info import info
+    from leafwise.workflows.list_recipes import list_recipes
     from leafwise.workflows.train import train
 
 __all__ = [
@@ -28,11 +30,13 @@ __all__ = [
     "LeafwiseError",
     "Model",
     "check",
+    "compare",
     "demo",
     "diagnose",
     "evaluate",
     "export",
     "info",
+    "list_recipes",
     "load",
     "train",
 ]

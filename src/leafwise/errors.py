@@ -11,7 +11,9 @@ class PhotoError(LeafwiseError):
     """One photo cannot be read; the others can go on."""
 
 
-def listing(names: Iterable[object], most: int = 8) -> str:
+def listing(names: Iterable[object], most: int = 8, separator: str = ", ") -> str:
     """Names for a message, cut short when there are many."""
     texts = [str(name) for name in names]
-    return ", ".join(texts[:most]) + (f", ... (+{len(texts) - most})" if len(texts) > most else "")
+    return separator.join(texts[:most]) + (
+        f"{separator}... (+{len(texts) - most})" if len(texts) > most else ""
+    )

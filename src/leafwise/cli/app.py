@@ -10,7 +10,21 @@ import typer
 from typer import Argument, Option
 
 import leafwise
-from leafwise.cli.options import Classes, ClassNames, Crop, Data, Format, Labels, Lang, Model, Plots, Style
+from leafwise.cli.options import (
+    Classes,
+    ClassNames,
+    Crop,
+    Data,
+    Format,
+    Labels,
+    Lang,
+    Model,
+    Plots,
+    Settings,
+    Start,
+    Style,
+    key_values,
+)
 from leafwise.cli.terminal import Terminal, printable
 from leafwise.errors import LeafwiseError
 
@@ -76,13 +90,9 @@ def diagnose(
 def train(
     data: Data,
     out: Annotated[Path, Option(help="The model file to write: NAME.leafwise.")],
-    recipe: Annotated[str | None, Option(help="default, thorough, quick, or a TOML file.")] = None,
-    start: Annotated[
-        str | None, Option("--from", help="Start from builtin, a model, or a weights file.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change the recipe.")
-    ] = None,
+    recipe: Annotated[str | None, Option(help="A name from `leafwise recipes`, or a TOML file.")] = None,
+    start: Start = None,
+    settings: Settings = None,
     seed: int = 0,
     labels: Labels = None,
     class_names: ClassNames = None,
@@ -94,15 +104,13 @@ def train(
     """Train a model on labelled photos, and write its report beside it."""
     from leafwise.reports.verdict import score_sentences
 
-    terminal, pairs = Terminal(lang), [setting.partition("=") for setting in settings or []]
-    if bare := [key for key, equals, _ in pairs if not equals]:
-        raise LeafwiseError(f"--set {bare[0]}: write it as key=value.")
+    terminal = Terminal(lang)
     card = leafwise.train(
         data,
         out,
         recipe=recipe,
         start=start,
-        settings={key.strip(): value.strip() for key, _, value in pairs},
+        settings=key_values("--set", settings),
         seed=seed,
         labels=labels,
         class_names=class_names,
@@ -172,6 +180,77 @@ def check(
         progress=terminal,
     )
     _conclude(style, findings, finding_sentences(findings, terminal.words), len(findings.unreadable))
+
+
+@app.command()
+def compare(
+    data: Data,
+    out: Annotated[Path, Option(metavar="DIR", help="Where the tables, and the finished runs, go.")],
+    study: Annotated[str | None, Option(help="A name from `leafwise recipes`, or a TOML file.")] = None,
+    recipe: Annotated[list[str] | None, Option(help="A recipe to compare; give it several times.")] = None,
+    grid: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Try each of these values.")] = None,
+    folds: Annotated[int | None, Option(help="5, unless the study says otherwise.")] = None,
+    settings: Settings = None,
+    start: Start = None,
+    seed: int = 0,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")
+    ] = None,
+    estimate: Annotated[bool, Option("--estimate", help="Only say how long it would take.")] = False,
+    labels: Labels = None,
+    class_names: ClassNames = None,
+    classes: Classes = None,
+    plots: Plots = None,
+    style: Format = Style.text,
+    lang: Lang = None,
+) -> None:
+    """Compare recipes and settings on the same folds."""
+    from leafwise.cli import show
+    from leafwise.recipes.load import split_values
+
+    terminal = Terminal(lang)
+    rows = leafwise.compare(
+        data,
+        out,
+        study=study,
+        recipes=recipe or (),
+        grid={key: split_values(values) for key, values in key_values("--grid", grid).items()},
+        settings=key_values("--set", settings),
+        folds=folds,
+        start=start,
+        seed=seed,
+        cluster=cluster,
+        estimate=estimate,
+        labels=labels,
+        class_names=class_names,
+        classes=classes,
+        plots=plots,
+        lang=lang,
+        progress=terminal,
+    )
+    if style is Style.json:
+        show.show_json(rows)
+    else:
+        show.show_study(rows, terminal.words)
+    if failed := sum(row.status == "error" for row in rows):
+        raise typer.Exit(NOTHING_DONE if failed == len(rows) else SOME_FAILED)
+
+
+@app.command()
+def recipes(
+    name: Annotated[str | None, Argument(help="Print this recipe.")] = None,
+    study: Annotated[str | None, Option(help="Print this study.")] = None,
+    style: Format = Style.text,
+    lang: Lang = None,
+) -> None:
+    """List the recipes, studies and backbones, or print one."""
+    from leafwise.cli import show
+
+    listed = leafwise.list_recipes(name, study=study)
+    if style is Style.json:
+        show.show_json(listed)
+    else:
+        show.show_listed(listed, Terminal(lang).words)
 
 
 @app.command()

@@ -4,6 +4,8 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -12,6 +14,10 @@ from leafwise.language import Words
 from leafwise.model.card import Card
 from leafwise.model.results import Diagnosis
 from leafwise.reports.verdict import score_sentences
+
+if TYPE_CHECKING:
+    from leafwise.studies.table import Row
+    from leafwise.workflows.list_recipes import Listed
 
 _ANSWER_WIDTH = 36
 
@@ -107,6 +113,28 @@ def show_card(card: Card, words: Words) -> None:
     )
     credits = [(credit.name, credit.licence, credit.source) for credit in card.credits]
     _show_table([words(key) for key in ("name", "licence", "source")], credits)
+
+
+def show_study(rows: Sequence["Row"], words: Words) -> None:
+    from leafwise.reports.study_table import score_cells, study_sentences
+
+    for name, same in groupby(rows, lambda row: row.experiment):
+        table = list(same)
+        header, *cells = score_cells(table, words, ["accuracy"])
+        show_lines(["", name] if name else [])
+        _show_table(header, cells)
+        show_lines(study_sentences(table, words))
+
+
+def show_listed(listed: Sequence["Listed"], words: Words) -> None:
+    for kind, entries in groupby(listed, lambda entry: entry.kind):
+        first, *others = entries
+        if first.toml:
+            show_lines(first.toml.expandtabs(4).splitlines())
+        else:
+            show_lines(
+                [words(f"listed_{kind}"), *(f"  {e.name:<19}{e.description}" for e in (first, *others)), ""]
+            )
 
 
 def _show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -73,14 +73,36 @@ def _masks(parts: Sequence[Part | None]) -> list[Flags]:
     return [given == part for part in ("train", "val", "test")]
 
 
+def _without(train: Flags, left_out: Flags, labels: Ints) -> Flags:
+    """A class of nothing but contradicted photos keeps them: it has to be learnt from something."""
+    return train & ~can_hold_out(labels, np.arange(len(labels)), left_out | ~train)
+
+
+def make_folds(
+    parts: Sequence[Part | None], labels: Ints, groups: Ints, left_out: Flags, count: int, seed: int
+) -> list[Split]:
+    """Each fold of the user's train and val photos is `val` in turn. Test photos stay out of all of them."""
+    test = _masks(parts)[2]
+    leaked, pool = test & leaked_photos(parts, groups), np.flatnonzero(_without(~test, left_out, labels))
+    folds = assign_folds(labels[pool], groups[pool], count, seed)
+    held = [can_hold_out(labels[pool], groups[pool], folds == fold) for fold in range(count)]
+    if not all(chosen.any() for chosen in held):
+        raise LeafwiseError(
+            f"Too few distinct leaves or groups for {count} folds. Use fewer folds, or add photos of other "
+            "leaves; `leafwise check` shows the groups."
+        )
+    return [
+        Split(pool[~h], pool[h], np.flatnonzero(test & ~leaked), np.flatnonzero(leaked), True) for h in held
+    ]
+
+
 def make_split(
     parts: Sequence[Part | None], labels: Ints, groups: Ints, left_out: Flags, share: float, seed: int
 ) -> Split:
     """Respect the user's parts; with too few clean val photos, hold out `share` of the training ones."""
     train, val, test = _masks(parts)
     leaked = leaked_photos(parts, groups)
-    # A class of nothing but contradicted photos keeps them: it has to be learnt from something.
-    train &= ~can_hold_out(labels, np.arange(len(labels)), left_out | ~train)
+    train = _without(train, left_out, labels)
     val &= ~leaked
     # A handful of photos cannot set thresholds, and leaks often leave no more.
     val_given = bool(val.sum() >= min(_LEAST_VAL, share * train.sum() / 2))

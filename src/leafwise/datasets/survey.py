@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -46,6 +47,11 @@ class Survey:
         return np.isin(groups, groups[known])
 
 
+def file_digest(path: Path) -> int:
+    with path.open("rb") as stream:
+        return int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:8], signed=True)
+
+
 def survey_photos(
     dataset: Dataset,
     matcher: Callable[[Pixels], dict[str, Floats]],
@@ -62,8 +68,6 @@ def survey_photos(
             picture, sides = read_picture_and_size(path, max(at_least, _LANDMARK_SIDE))
         except PhotoError as error:
             return str(error)
-        with path.open("rb") as stream:
-            digest = int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:8], signed=True)
         if also:
             also(row, picture)
         greys[row] = np.asarray(
@@ -75,7 +79,7 @@ def survey_photos(
         pixels = fit(picture, matcher_hw)
         seen = matcher(pixels)
         measures = border_colours(pixels), blurriness(pixels), highlight(pixels), sides[1]
-        return row, digest, seen["fingerprint"].copy(), seen["appearance"].copy(), *measures
+        return row, file_digest(path), seen["fingerprint"].copy(), seen["appearance"].copy(), *measures
 
     def grey(sample: int) -> Pixels:
         """In the photo's own shape, or a turned copy would come out sheared."""

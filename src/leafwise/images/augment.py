@@ -16,12 +16,23 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     flips: bool = True
     """Mirror images, and the quarter or half turns that keep the input's shape."""
+    mirror: bool = False
+    """Left-right mirror images alone."""
     rotate: Annotated[float, msgspec.Meta(ge=0, le=180)] = 0
     """Greatest further turn, in degrees."""
     zoom: Annotated[float, msgspec.Meta(ge=0, le=0.9)] = 0
-    """Greatest share of each side that a crop leaves out."""
+    """Greatest share of each side that coming closer leaves out."""
+    crop: Annotated[float, msgspec.Meta(ge=0, le=0.9)] = 0
+    """Greatest share of the width, and apart from that of the height, that is cut off."""
+    shift: Annotated[float, msgspec.Meta(ge=0, le=0.5)] = 0
+    """Greatest move, as a share of the side."""
     colour: Share = 0
     """Greatest change of brightness, contrast and saturation, as a logarithm."""
+    brightness: Share = 0
+    """Greatest change of that alone."""
+    contrast: Share = 0
+    noise: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0
+    """Greatest deviation, in levels, of the Gaussian noise that half of the views get."""
     background: Share = 0
     """Share of views in which a plain background is replaced."""
     degrade: Share = 0
@@ -32,8 +43,10 @@ def augment(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw
     if rng.random() < how.background and (swapped := swap_background(pixels, rng)) is not None:
         pixels = swapped
     view = _move(pixels, how, rng, size_hw)
-    if how.colour:
-        view = _recolour(view, how.colour, rng)
+    if how.colour or how.brightness or how.contrast:
+        view = _recolour(view, how, rng)
+    if how.noise and rng.random() < 0.5:
+        view = noise(view, rng.uniform(0, how.noise), rng)
     if rng.random() < how.degrade:
         view = (
             blur(view, rng.uniform(0.4, 1.3)) if rng.random() < 0.5 else noise(view, rng.uniform(2, 12), rng)
@@ -57,11 +70,14 @@ def _move(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: 
     if how.flips:
         turns = 4 if size_hw[0] == size_hw[1] else 2
         angle += 2 * math.pi * int(rng.integers(turns)) / turns
+    if how.flips or how.mirror:
         mirror = 1 - 2 * int(rng.integers(2))
-    kept = rng.uniform(1 - how.zoom, 1 + how.zoom / 4)
+    kept = np.full(2, rng.uniform(1 - how.zoom, 1 + how.zoom / 4))
+    if how.crop:
+        kept *= rng.uniform(1 - how.crop, 1, 2)
     cos, sin = math.cos(angle), math.sin(angle)
-    linear = np.array([[cos * mirror, -sin], [sin * mirror, cos]]) * kept * source_wh / target_wh
-    centre = (source_wh - 1) / 2 + rng.uniform(-1, 1, 2) * source_wh * abs(1 - kept) / 2
+    linear = np.array([[cos * mirror, -sin], [sin * mirror, cos]]) * kept[:, None] * source_wh / target_wh
+    centre = (source_wh - 1) / 2 + rng.uniform(-1, 1, 2) * source_wh * (abs(1 - kept) / 2 + how.shift)
     target_to_source = np.column_stack([linear, centre - linear @ (target_wh - 1) / 2])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(
@@ -70,10 +86,11 @@ def _move(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: 
     return np.asarray(moved)
 
 
-def _recolour(pixels: Pixels, strength: float, rng: np.random.Generator) -> Pixels:
-    brightness, contrast, saturation = np.exp(rng.uniform(-strength, strength, 3))
+def _recolour(pixels: Pixels, how: Augmentation, rng: np.random.Generator) -> Pixels:
+    strengths = np.maximum(how.colour, [how.brightness, how.contrast, 0])
+    brightness, contrast, saturation = np.exp(rng.uniform(-strengths, strengths))
     # Hue tells diseases apart, so the white balance moves far less.
-    cast = np.exp(rng.uniform(-strength, strength, (3, 1)) / 4)
+    cast = np.exp(rng.uniform(-how.colour, how.colour, (3, 1)) / 4)
     mixing = (np.eye(3) * saturation + (1 - saturation) / 3) * brightness * contrast * cast
     offset = np.full(3, (1 - contrast) * brightness * 115)
     return np.asarray(cv2.transform(pixels, np.column_stack([mixing, offset])))

@@ -50,6 +50,12 @@ class CurvePoint(NamedTuple):
     val_loss: float
 
 
+class HardRound(msgspec.Struct, frozen=True):
+    photos: int
+    """Training photos that were hard. With none, the round changed nothing."""
+    kept: bool
+
+
 class Card(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     made_by: str
@@ -57,18 +63,23 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     grades: tuple[str, ...] = ()
     bands: tuple[str, ...] = ("red", "green", "blue")
     input_hw: tuple[Side, Side]
+    trim: bool = False
+    """Whether uniform borders are cut off a photo first."""
     min_confidence: Annotated[float, msgspec.Meta(ge=0, le=1)]
     glance: float | None = None
     """The confidence at which a look at half size is enough; None where there is no such look."""
     backbone: str
     parameters: int
-    """The backbone's."""
+    """The backbone's and the classifier's."""
+    head_parameters: int = 0
+    """The classifier's alone."""
     started_from: str
     data: TrainingData
     scores: Scores
     other_scores: dict[str, Scores] = {}
     """On named test sets."""
     curve: tuple[CurvePoint, ...] = ()
+    hard_rounds: tuple[HardRound, ...] = ()
     recipe: dict[str, Any]
     seed: int
     credits: tuple[Credit, ...] = ()

@@ -10,8 +10,9 @@ from PIL import Image
 from leafwise.arrays import Flags, Pixels
 from leafwise.errors import PhotoError
 from leafwise.files import PathLike
-from leafwise.images.decode import Photo, fitted, halved, read_picture
+from leafwise.images.decode import Photo, fit, fitted, halved, read_picture
 from leafwise.images.find import expand
+from leafwise.images.trim import trimmed
 from leafwise.language import Words
 from leafwise.metrics.scores import NO_GRADE, STATUSES
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, open_model
@@ -33,25 +34,29 @@ class Model:
         self._grades = grade_table(self.card.classes, self.card.grades)
         graph = file.read(GRAPH)
         try:
-            self._graph = Graph(graph)
-            trial = self._graph(np.zeros((*self.card.input_hw, 3), np.uint8))
+            self.graph = Graph(graph)
+            trial = self.graph(np.zeros((*self.card.input_hw, 3), np.uint8))
             self.judge(trial, np.ones(len(self._labels), bool))
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise damaged(file.path, error) from error
 
-    def outputs(self, pixels: Pixels) -> Outputs:
-        """The graph's outputs for a photo that `fit` has prepared."""
-        return self._graph(pixels)
+    def framed(self, picture: Image.Image) -> Image.Image:
+        """The part of a picture that the model looks at."""
+        return trimmed(picture) if self.card.trim else picture
+
+    def pixels(self, photo: Photo) -> Pixels:
+        """The graph's input."""
+        return fit(self.framed(read_picture(photo, max(self.card.input_hw))), self.card.input_hw)
 
     def look_at(self, picture: Image.Image) -> Outputs:
         """The outputs that a diagnosis rests on."""
-        view = fitted(picture, self.card.input_hw)
+        view = fitted(self.framed(picture), self.card.input_hw)
         # A larger photo has finer spots to lose, and takes longer to decode than to look at properly.
         if self.card.glance is not None and max(picture.size) <= max(view.size):
-            glance = self._graph(halved(view))
+            glance = self.graph(halved(view))
             if judge(glance, self.card.glance, self._grades).status == OK:
                 return glance
-        return self._graph(np.asarray(view))
+        return self.graph(np.asarray(view))
 
     def judge(self, outputs: Outputs, allowed: Flags | None = None) -> Verdict:
         return judge(outputs, self.card.min_confidence, self._grades, allowed)

@@ -22,6 +22,27 @@ class Linear:
 
 
 @dataclass(frozen=True)
+class Dense:
+    """Layers with ReLU between them. The first may read only the leading features."""
+
+    layers: tuple[Linear, ...]
+
+    def __call__(self, features: Floats) -> Floats:
+        values = self.layers[0](features[:, : self.inputs])
+        for layer in self.layers[1:]:
+            values = layer(np.maximum(values, 0))
+        return values
+
+    @property
+    def inputs(self) -> int:
+        return len(self.layers[0].weights)
+
+    @property
+    def parameters(self) -> int:
+        return sum(layer.weights.size + layer.bias.size for layer in self.layers)
+
+
+@dataclass(frozen=True)
 class Distance:
     """Squared Mahalanobis distance from a unit vector to each class, up to a constant factor.
 
@@ -68,6 +89,6 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Head:
-    classes: Linear
+    classes: Dense
     familiarity: Familiarity
     grades: Linear | None

@@ -1,5 +1,8 @@
 """Running a graph on ONNX Runtime."""
 
+import time
+from statistics import median
+
 import onnxruntime
 
 from leafwise.arrays import Floats, Pixels
@@ -21,3 +24,12 @@ class Graph:
         """Every output, by name, for one (H, W, 3) photo."""
         values = self._session.run(self._outputs, {"pixels": pixels[None]})
         return {name: value[0] for name, value in zip(self._outputs, values, strict=True)}
+
+    def milliseconds(self, pixels: Pixels) -> float:
+        """For one photo, on one core."""
+        times = []
+        for _ in range(7):
+            began = time.perf_counter()
+            self(pixels)
+            times.append(time.perf_counter() - began)
+        return 1000 * median(times)

@@ -19,6 +19,10 @@ class Seen:
     """Digests of the photos that set this model's temperature and thresholds."""
 
     @classmethod
+    def nothing(cls) -> Self:
+        return cls(np.empty(0, np.int64), np.empty((0, WIDTH), np.float32), np.empty(0, np.int64))
+
+    @classmethod
     def by(cls, model: ModelFile) -> Self:
         try:
             arrays = safetensors.numpy.load(model.read(SEEN))

@@ -34,6 +34,10 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self._as_maps(self._run(pixels))
 
+    def pooled(self, pixels: Tensor) -> Tensor:
+        """(N, `channels`): the means of the maps."""
+        return nn.functional.adaptive_avg_pool2d(self(pixels), 1).flatten(1).float()
+
     def summary(self, pixels: Tensor) -> Tensor:
         """(N, width): the network's own pooling (a transformer's class token) beside the mean of its maps."""
         raw = self._run(pixels)

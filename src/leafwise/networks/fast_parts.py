@@ -75,7 +75,7 @@ class ChannelsLastExcite(nn.Module):
         return maps * self.gate(functional.avg_pool2d(maps, tuple(maps.shape[2:])))
 
 
-def freeze(backbone: Backbone, share: float, slow_kernels_too: bool) -> None:
+def freeze(backbone: Backbone, share: float) -> None:
     """Fix the first `share` of the blocks, statistics included, and set the rest to train."""
     backbone.train().requires_grad_(True)
     blocks = list(_blocks(backbone.body))
@@ -84,7 +84,7 @@ def freeze(backbone: Backbone, share: float, slow_kernels_too: bool) -> None:
         block.eval().requires_grad_(False)
     for loose in backbone.body.parameters(recurse=False):  # A transformer's position embedding.
         loose.requires_grad_(not frozen)
-    if slow_kernels_too:
+    if share:  # Pretrained depthwise kernels serve as they are, and training them is a third of the cost.
         for conv in filter(_is_slow_depthwise, backbone.modules()):
             conv.requires_grad_(False)
 

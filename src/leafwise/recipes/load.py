@@ -1,46 +1,83 @@
 """Reading a recipe, and changing its settings."""
 
-import difflib
-import tomllib
+import os
+import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike
+from leafwise.recipes.files import choices, did_you_mean, find_toml, read_toml, shipped_beside, validated
 from leafwise.recipes.schema import Recipe
 
-_SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+RECIPES = shipped_beside(__file__)
+Settings = Mapping[str, object]
+
+_CHOICES = choices(Recipe)
+_LISTS_OF_NUMBERS = ("dense", "dilation")
+_MAY_BE_NONE = ("epochs", "glance", "teacher", "weight_decay")
 
 
-def load_recipe(recipe: PathLike, settings: Mapping[str, object] | None = None) -> Recipe:
+def load_recipe(recipe: PathLike, settings: Settings | None = None) -> Recipe:
     """`recipe` is a shipped name or a TOML file. `settings` are keyed `section.key`, or just `key`."""
-    path = _SHIPPED.get(str(recipe), Path(recipe))
-    if not path.is_file():
-        raise LeafwiseError(f"No recipe '{recipe}'. Use {listing(_SHIPPED)}, or the path of a TOML file.")
-    try:
-        table = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        # Through the schema and back, so that every key exists for a setting to land on.
-        table = msgspec.to_builtins(msgspec.convert(table, Recipe))
-        for key, value in (settings or {}).items():
-            _set(table, key, value)
-        return msgspec.convert(table, Recipe, strict=False)
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, msgspec.ValidationError) as error:
-        raise LeafwiseError(f"Recipe {recipe}: {error}") from error
+    path = find_toml("recipe", recipe, RECIPES)
+    loaded = validated({"name": path.stem} | read_toml(path), Recipe, f"Recipe {recipe}")
+    return with_settings(loaded, settings or {})
 
 
-def _set(table: dict[str, Any], key: str, value: object) -> None:
+def with_settings(recipe: Recipe, settings: Settings) -> Recipe:
+    table = msgspec.to_builtins(recipe)
+    for key, value in settings.items():
+        name = key.rpartition(".")[2]
+        if not (targets := _sections_with(key, table)):
+            known = sorted({name for _, section in _sections(table) for name in section} - {"kind"})
+            hint = did_you_mean(name, [*known, "pretrain"])
+            hint = hint or f" It has: {listing(known, 60)}."
+            raise LeafwiseError(f"The recipe '{recipe.name}' has no setting '{key}'.{hint}")
+        for section in targets:
+            section[name] = _as_meant(name, value)
+    return validated(table, Recipe, f"Recipe {recipe.name}")
+
+
+def has_setting(recipe: Recipe, key: str) -> bool:
+    return bool(_sections_with(key, msgspec.to_builtins(recipe)))
+
+
+def split_values(text: str) -> list[str]:
+    """At the commas that are not inside brackets: `[256,256],[512]` is two values."""
+    return [value.strip() for value in re.split(r"[,，](?![^\[]*\])", text)]
+
+
+def _sections(table: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     sections = [(name, entry) for name, entry in table.items() if isinstance(entry, dict)]
     for number, stage in enumerate(table["stages"]):
         sections += [("stages", stage), (f"stages.{number}", stage)]
+    return sections
+
+
+def _sections_with(key: str, table: dict[str, Any]) -> list[dict[str, Any]]:
     prefix, _, name = key.rpartition(".")
-    targets = [entry for section, entry in sections if name in entry and prefix in ("", section)]
-    if not targets:
-        known = sorted({name for _, entry in sections for name in entry} - {"kind"})
-        close = difflib.get_close_matches(name, known, 1)
-        hint = f"Did you mean '{close[0]}'?" if close else f"It has: {listing(known, 40)}."
-        raise LeafwiseError(f"The recipe '{table['name']}' has no setting '{key}'. {hint}")
-    for entry in targets:
-        entry[name] = value
+    if key == "pretrain":
+        return [table]
+    return [
+        section
+        for title, section in _sections(table)
+        # A bare `epochs` means the training's own.
+        if name in section and name != "kind" and (prefix == title or (not prefix and title != "pretraining"))
+    ]
+
+
+def _as_meant(name: str, value: object) -> object:
+    """The command line gives every value as text."""
+    if isinstance(value, list | tuple):
+        return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in value]
+    if name in _LISTS_OF_NUMBERS:
+        return [item for item in split_values(str(value).strip("[] ")) if item.lower() not in ("", "none")]
+    if name == "pretrain":
+        text = "" if value in (None, "none") else str(value)
+        return [item.strip("\"'") for item in split_values(text[1:-1])] if re.match(r"\[.*]$", text) else text
+    if name in _CHOICES:
+        return str(value).lower().replace("-", "_")
+    return None if name in _MAY_BE_NONE and str(value).lower() == "none" else value

@@ -1,6 +1,7 @@
 """What a recipe can say."""
 
-from typing import Annotated
+from itertools import pairwise
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -8,6 +9,8 @@ from leafwise.images.augment import Augmentation, Share
 
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e6)]
+Views = Annotated[int, Meta(ge=1, le=32)]
+Activation = Literal["none", "sigmoid", "relu", "glu"]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -16,12 +19,25 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Network(Section, frozen=True):
     backbone: str = "mobilenetv3_large_100.ra_in1k"
-    """Any timm name. Starting from a leafwise model keeps that model's."""
+    """A plain name from `backbones`, or any timm name. Starting from a leafwise model keeps that model's."""
     pretrained: bool = True
     size: Annotated[int, Meta(ge=32, le=1024)] = 224
     """The input has about `size` squared pixels, in the shape of the photos."""
+    trim: bool = False
+    """Cut uniform borders off each photo first."""
     glance: Share | None = None
     """Look at a small photo at half size first, and stop there if it is familiar and this sure."""
+    dilation: tuple[Annotated[int, Meta(ge=1, le=16)], ...] = ()
+    """For the last depthwise convolutions, in order."""
+    activation: Activation = "none"
+    """Of a perceptron after each dilated convolution, or after the last two if none is."""
+    dense: Annotated[tuple[Annotated[int, Meta(ge=2, le=8192)], ...], Meta(max_length=4)] = ()
+    """Widths of the hidden layers between the pooled features and the classes."""
+    dropout: Annotated[float, Meta(ge=0, le=0.95)] = 0
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self.dilation) or self.activation != "none"
 
 
 class GradientStage(Section, frozen=True, tag_field="kind", tag="gradient"):
@@ -31,8 +47,19 @@ class GradientStage(Section, frozen=True, tag_field="kind", tag="gradient"):
     """A fixed length instead."""
     frozen: Share = 0.5
     """Share of the backbone's blocks, from the input, that stay as they are."""
+    views: Views = 4
+    """With all blocks frozen: the photo and augmented views up to this number. Large sets get fewer."""
+    plain: bool = False
+    """Train the backbone as published, before its dilation and perceptrons go in."""
+    loss: Literal["cross_entropy", "focal"] = "cross_entropy"
+    gamma: Annotated[float, Meta(ge=0, le=10)] = 2
+    optimiser: Literal["adamw", "adam", "sgd", "adagrad", "adadelta"] = "adamw"
     learning_rate: Positive = 2e-3
-    weight_decay: NotNegative = 0.05
+    schedule: Literal["triangle", "constant"] = "triangle"
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
+    """SGD's."""
+    weight_decay: NotNegative | None = None
+    """An L2 penalty, or AdamW's decay. Unless given, 0.05 for AdamW and 0 for the others."""
     batch_size: Annotated[int, Meta(ge=2, le=4096)] = 32
     label_smoothing: Share = 0.1
     balance: Share = 0.5
@@ -43,13 +70,25 @@ class GradientStage(Section, frozen=True, tag_field="kind", tag="gradient"):
     """A timm model whose view of each photo the network also learns to predict."""
     teacher_weight: NotNegative = 5
 
+    @property
+    def on_features(self) -> bool:
+        return self.frozen == 1
+
 
 class HeadStage(Section, frozen=True, tag_field="kind", tag="head"):
-    views: Annotated[int, Meta(ge=1, le=16)] = 1
+    classifier: Literal["logistic", "svm"] = "logistic"
+    views: Views = 1
     """The photo itself, and augmented views up to this number. Large sets get fewer."""
     penalty: Positive = 50
     """Strength of the L2 penalty."""
     balance: Share = 0.5
+
+
+class HardSamples(Section, frozen=True):
+    rounds: Annotated[int, Meta(ge=0, le=10)] = 0
+    """Further trainings of the head, as in the last stage, on the hard photos alone."""
+    margin: Share = 0.5
+    """A training photo is hard if its two highest probabilities differ by less."""
 
 
 class Answers(Section, frozen=True):
@@ -61,17 +100,33 @@ class Answers(Section, frozen=True):
     least_confidence: Share = 0.6
 
 
+class Pretraining(GradientStage, frozen=True, tag="pretraining"):
+    """The stage that learns the `pretrain` folders."""
+
+
 class Recipe(Section, frozen=True, kw_only=True):
     name: str = "custom"
     description: str = ""
+    pretrain: str | tuple[str, ...] = ()
+    """Folders of other labelled photos, to learn from first."""
+    pretraining: Pretraining = Pretraining()
     network: Network = Network()
     augment: Augmentation = Augmentation()
     stages: Annotated[tuple[GradientStage | HeadStage, ...], Meta(min_length=1)]
+    hard_samples: HardSamples = HardSamples()
     answers: Answers = Answers()
 
     def __post_init__(self) -> None:
         if any(isinstance(stage, HeadStage) for stage in self.stages[:-1]):
             raise ValueError("a head stage can only come last")
+        if self.head_stage and self.network.dense:
+            raise ValueError("a head stage is linear; dense layers are trained by a gradient stage")
+        if any(not earlier.plain and later.plain for earlier, later in pairwise(self.gradient_stages)):
+            raise ValueError("plain stages come first")
+        if any(stage.teacher and stage.on_features for stage in self.gradient_stages):
+            raise ValueError("a backbone that is wholly frozen cannot learn from a teacher")
+        if self.pretraining.on_features:
+            raise ValueError("pre-training teaches nothing to a backbone that is wholly frozen")
 
     @property
     def head_stage(self) -> HeadStage | None:
@@ -80,3 +135,11 @@ class Recipe(Section, frozen=True, kw_only=True):
     @property
     def gradient_stages(self) -> list[GradientStage]:
         return [stage for stage in self.stages if isinstance(stage, GradientStage)]
+
+    @property
+    def tunes_backbone(self) -> bool:
+        return not all(stage.on_features for stage in self.gradient_stages)
+
+    @property
+    def pretrain_folders(self) -> list[str]:
+        return list(filter(None, [self.pretrain] if isinstance(self.pretrain, str) else self.pretrain))

@@ -1,6 +1,5 @@
 """All that a report says about a model on some photos."""
 
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +8,6 @@ import numpy as np
 from leafwise.arrays import Ints
 from leafwise.datasets.dataset import Sample
 from leafwise.datasets.findings import Findings
-from leafwise.images.decode import fit, read_picture
 from leafwise.metrics.classification import confusion_matrix
 from leafwise.metrics.scores import NO_GRADE, STATUSES, Predictions, Scores
 from leafwise.model.classifier import Model
@@ -36,13 +34,7 @@ class Evidence:
 
     def milliseconds_per_photo(self) -> float:
         """The network alone, on one core."""
-        size = self.model.card.input_hw
-        pixels, times = fit(read_picture(self.samples[0].path, max(size)), size), []
-        for _ in range(9):
-            began = time.perf_counter()
-            self.model.outputs(pixels)
-            times.append(time.perf_counter() - began)
-        return 1000 * float(np.median(times))
+        return self.model.graph.milliseconds(self.model.pixels(self.samples[0].path))
 
 
 def prediction_rows(

@@ -20,8 +20,8 @@ def thumbnail(photo: Photo, side: int) -> Image.Image:
 def explained(model: Model, photo: Photo, class_number: int, side: int) -> Image.Image:
     """Always from the full look: a glance's map is too coarse to find a lesion."""
     size = model.card.input_hw
-    picture = read_picture(photo, max(side, *size))
-    heat = model.outputs(fit(picture, size))["heat"][class_number]
+    picture = model.framed(read_picture(photo, max(side, *size)))
+    heat = model.graph(fit(picture, size))["heat"][class_number]
     picture.thumbnail((side, side))
     return with_heat(picture, heat, size)
 

@@ -7,9 +7,10 @@ from leafwise.metrics.classification import precision_recall_f1
 from leafwise.metrics.scores import STATUSES
 from leafwise.progress import Progress
 from leafwise.reports.evidence import Evidence
+from leafwise.reports.figures import save_plots
 from leafwise.reports.heatmap import explained
-from leafwise.reports.page import THUMBNAIL_SIDE, data_address, picture_address, write_page
-from leafwise.reports.plots import draw_plots, rendered, save_plots
+from leafwise.reports.page import THUMBNAIL_SIDE, figure_address, picture_address, write_page
+from leafwise.reports.plots import draw_plots
 from leafwise.reports.verdict import finding_sentences, score_sentences
 
 _MISTAKES = 12
@@ -38,7 +39,7 @@ def write_report(
         classes=zip(
             [names[n] for n in shown], confusion.sum(axis=1), *precision_recall_f1(confusion), strict=True
         ),
-        plots={name: data_address(rendered(figure, "svg")[0], "svg+xml") for name, figure in figures.items()},
+        plots={name: figure_address(figure) for name, figure in figures.items()},
         mistakes=_mistakes(evidence, names),
         megabytes=evidence.model.file.path.stat().st_size / 1e6,
         milliseconds=evidence.milliseconds_per_photo(),

@@ -3,6 +3,7 @@
 import base64
 import io
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import jinja2
 from PIL import Image
@@ -10,6 +11,9 @@ from PIL import Image
 from leafwise.files import replacing
 from leafwise.language import Words
 from leafwise.reports.heatmap import thumbnail
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 THUMBNAIL_SIDE = 176
 
@@ -28,7 +32,13 @@ def write_page(path: Path, template: str, words: Words, **values: object) -> Non
         stream.write(page.encode(errors="replace"))
 
 
-def data_address(content: bytes, kind: str) -> str:
+def figure_address(figure: "Figure") -> str:
+    from leafwise.reports.figures import rendered  # A page with no plots need not wait for Matplotlib.
+
+    return _data_address(rendered(figure, "svg")[0], "svg+xml")
+
+
+def _data_address(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -36,4 +46,4 @@ def picture_address(picture: Image.Image) -> str:
     """From the pixels alone, so that no tag of the user's photo, GPS included, comes along."""
     stream = io.BytesIO()
     Image.frombytes("RGB", picture.size, picture.tobytes()).save(stream, "JPEG", quality=80)
-    return data_address(stream.getvalue(), "jpeg")
+    return _data_address(stream.getvalue(), "jpeg")

@@ -1,83 +1,33 @@
-"""The report's plots."""
+"""The plots of a model's report."""
 
-import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from leafwise.files import replacing
+from leafwise.arrays import Ints
 from leafwise.language import Words
 from leafwise.metrics.calibration import reliability
 from leafwise.metrics.classification import accuracy_by_share_answered
-from leafwise.progress import Progress
 from leafwise.reports.evidence import Evidence
+from leafwise.reports.figures import plot_style
 
 _GREEN, _ORANGE, _GREY = "#22703c", "#c8641b", "#8a8f8b"
 _MOST_NAMED_CLASSES = 45
-# Windows', macOS's, then Linux's.
-_CHINESE_FONTS = (
-    *("Microsoft YaHei", "SimHei", "PingFang SC", "Hiragino Sans GB", "Arial Unicode MS"),
-    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei"),
-)
 
 
 def draw_plots(evidence: Evidence, words: Words) -> dict[str, Figure]:
-    with _style():
+    shown, counts = evidence.confusion()
+    names = [evidence.model.card.classes[n].common_name(words.lang) for n in shown]
+    with plot_style():
         figures = {
-            "confusion": _confusion(evidence, words),
+            "confusion": confusion_figure(counts, names, words),
             "calibration": _calibration(evidence, words),
             "coverage": _coverage(evidence, words),
         }
         return figures | ({"learning": _learning(evidence, words)} if evidence.model.card.curve else {})
-
-
-def rendered(figure: Figure, kind: str) -> tuple[bytes, bool]:
-    """(the file, whether a font here has all its text). SVG leaves text to the viewer's fonts."""
-    stream = io.BytesIO()
-    with _style(), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        figure.savefig(stream, format=kind, dpi=300, bbox_inches="tight")
-    return stream.getvalue(), not any("missing from font" in str(warning.message) for warning in caught)
-
-
-def save_plots(figures: dict[str, Figure], folder: Path, progress: Progress) -> None:
-    for name, figure in figures.items():
-        for kind in ("svg", "png"):
-            content, legible = rendered(figure, kind)
-            if kind == "png" and not legible:
-                progress.note("note_no_font", name=f"{name}.png")
-                continue
-            with replacing(folder / f"{name}.{kind}") as stream:
-                stream.write(content)
-
-
-@contextmanager
-def _style() -> Iterator[None]:
-    installed = set(font_manager.get_font_names())
-    style: dict[Any, Any] = {
-        "font.family": [
-            "DejaVu Sans",
-            *[name for name in _CHINESE_FONTS if name in installed][:1],
-            "sans-serif",
-        ],
-        "font.size": 9,
-        "svg.fonttype": "none",
-        "text.parse_math": False,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "legend.frameon": False,
-    }
-    with matplotlib.rc_context(style):
-        yield
 
 
 def _shares(x_label: str, y_label: str) -> tuple[Figure, Axes]:
@@ -89,16 +39,15 @@ def _shares(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _confusion(evidence: Evidence, words: Words) -> Figure:
-    shown, counts = evidence.confusion()
+def confusion_figure(counts: Ints, names: Sequence[str], words: Words) -> Figure:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    side = min(1.8 + 0.3 * len(shown), 11)
+    side = min(1.8 + 0.3 * len(names), 11)
     figure = Figure((side, side))
     axes = figure.subplots()
     axes.imshow(np.sqrt(shares), cmap="Greens", vmin=0, vmax=1, interpolation="none")
     axes.set(xlabel=words("predicted"), ylabel=words("true_class"))
-    if len(shown) <= _MOST_NAMED_CLASSES:
-        names = [evidence.model.card.classes[n].common_name(words.lang)[:40] for n in shown]
+    if len(names) <= _MOST_NAMED_CLASSES:
+        names = [name[:40] for name in names]
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(len(names)), names)
         for row, column in np.argwhere(counts):

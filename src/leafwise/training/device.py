@@ -24,6 +24,10 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[object]:
     return torch.autocast(device.type, torch.bfloat16, enabled=native)
 
 
+def use_threads(count: int) -> None:
+    torch.set_num_threads(count)
+
+
 def keep_freed_memory() -> None:
     """glibc hands each large tensor back to the system, and every step then faults its pages in again."""
     if platform.libc_ver()[0] == "glibc":

@@ -1,5 +1,6 @@
 """A trunk's features for the photos of a training, computed once."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,12 +11,11 @@ from leafwise.images.decode import halved
 from leafwise.model.graph import has_free_size
 from leafwise.model.runtime import Graph
 from leafwise.parallel import ordered_map
-from leafwise.progress import Progress
-from leafwise.recipes.schema import Recipe
-from leafwise.training.photos import Photos
+from leafwise.recipes.schema import GradientStage, HeadStage
+from leafwise.training.job import Job
 
-# Augmented views stand in for photos that a small set lacks.
-_ENOUGH_VIEWS = 2200
+# Augmented views stand in for photos that a small set lacks. Dense layers can use more than a linear one.
+_ENOUGH_VIEWS = {HeadStage: 2200, GradientStage: 6000}
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,15 @@ class FeatureTable:
     glances: Floats | None
     """(photos, width), at half size."""
     row_of: Ints
-    channels: int
+    maps_shape: tuple[int, ...]
 
     @property
     def width(self) -> int:
         return self.values.shape[2]
+
+    @property
+    def channels(self) -> int:
+        return self.maps_shape[0]
 
     def plain(self, samples: Ints) -> Floats:
         return self.values[self.row_of[samples], 0]
@@ -43,33 +47,36 @@ class FeatureTable:
         return self.values[self.row_of[samples]]
 
 
-def compute_features(
-    trunk: bytes,
-    photos: Photos,
-    train: Ints,
-    val: Ints,
-    recipe: Recipe,
-    seed: int,
-    progress: Progress,
-) -> FeatureTable:
-    graph, samples = Graph(trunk), np.union1d(train, val)
-    stage, how, glances = (
-        recipe.head_stage,
-        recipe.augment,
-        recipe.network.glance is not None and has_free_size(trunk),
-    )
-    views = min(stage.views, max(1, _ENOUGH_VIEWS // len(train))) if stage else 1
+def view_count(stage: GradientStage | HeadStage, photos: int) -> int:
+    if isinstance(stage, GradientStage) and not stage.on_features:
+        return 1
+    return min(stage.views, max(1, _ENOUGH_VIEWS[type(stage)] // photos))
 
-    def features(sample: int) -> list[Floats]:
-        pixels, rng = photos.pixels(sample), np.random.default_rng([seed, sample])
-        augmented = (augment(pixels, how, rng, photos.input_hw) for _ in range(views - 1))
-        return [graph(view)["features"] for view in (pixels, *augmented, *[halved(pixels)] * glances)]
 
-    first = graph(photos.pixels(samples[0]))
-    values = np.empty((len(samples), views + glances, len(first["features"])), np.float32)
-    for row, found in enumerate(
-        progress.track(ordered_map(features, samples), "step_features", len(samples))
-    ):
-        values[row] = found
-    row_of = np.searchsorted(samples, np.arange(len(photos.labels)))
-    return FeatureTable(values[:, :views], values[:, -1] if glances else None, row_of, len(first["maps"]))
+def feature_table(trunk: bytes, stage: GradientStage | HeadStage, train: Ints, job: Job) -> FeatureTable:
+    """For `train` and the job's val photos."""
+    photos, how, samples = job.photos, job.recipe.augment, np.union1d(train, job.split.val)
+    views = view_count(stage, len(samples))
+    glances = job.recipe.network.glance is not None and has_free_size(trunk)
+
+    def compute() -> FeatureTable:
+        graph = Graph(trunk)
+
+        def features(sample: int) -> list[Floats]:
+            pixels, rng = photos.pixels(sample), np.random.default_rng([job.seed, sample])
+            augmented = (augment(pixels, how, rng, photos.input_hw) for _ in range(views - 1))
+            return [graph(view)["features"] for view in (pixels, *augmented, *[halved(pixels)] * glances)]
+
+        first = graph(photos.pixels(samples[0]))
+        values = np.empty((len(samples), views + glances, len(first["features"])), np.float32)
+        for row, found in enumerate(
+            job.progress.track(ordered_map(features, samples), "step_features", len(samples))
+        ):
+            values[row] = found
+        row_of = np.searchsorted(samples, np.arange(len(photos.labels)))
+        return FeatureTable(
+            values[:, :views], values[:, -1] if glances else None, row_of, first["maps"].shape
+        )
+
+    key = hashlib.sha256(trunk).digest(), samples.tobytes(), views, glances, how, job.seed
+    return photos.memo.get(key, compute)

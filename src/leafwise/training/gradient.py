@@ -1,169 +1,134 @@
-"""The one gradient loop."""
+"""A recipe's gradient stages, one after another."""
 
-from contextlib import nullcontext
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from leafwise.arrays import Ints
-from leafwise.datasets.splits import Split
-from leafwise.errors import LeafwiseError
-from leafwise.model.archive import ModelFile
 from leafwise.model.card import CurvePoint
-from leafwise.model.head import Linear
-from leafwise.networks.classifier import Classifier
-from leafwise.networks.fast_parts import fast_parts, freeze
-from leafwise.progress import Progress
-from leafwise.recipes.schema import GradientStage, Recipe
-from leafwise.training.batches import Batches
+from leafwise.model.head import Dense
+from leafwise.networks.backbone import Backbone
+from leafwise.networks.dilated import change_last_blocks
+from leafwise.networks.top import Top
+from leafwise.training.batches import spread
 from leafwise.training.checkpoint import Checkpoint
-from leafwise.training.device import best_device, keep_freed_memory, mixed_precision
+from leafwise.training.device import best_device, keep_freed_memory
+from leafwise.training.features import feature_table
+from leafwise.training.hard import hard_rounds
+from leafwise.training.heads import standardiser
+from leafwise.training.job import Job
+from leafwise.training.lessons import FeatureLesson, PhotoLesson
+from leafwise.training.loop import Lesson, descend
 from leafwise.training.onnx_export import export_trunk
-from leafwise.training.photos import Photos
-from leafwise.training.teacher import teacher_features
-from leafwise.training.trained import Trained
-from leafwise.training.weights import build_backbone, packed_weights
-
-_WARM_UP = 0.15
-_CURVE_POINTS, _CURVE_PHOTOS = 6, 96
+from leafwise.training.trained import Rounds, Trained
+from leafwise.training.weights import packed_weights, starting_backbone
 
 
-def run_gradient_stages(
-    recipe: Recipe,
-    start: ModelFile | Path | None,
-    photos: Photos,
-    split: Split,
-    seed: int,
-    checkpoint: Checkpoint,
-    progress: Progress,
-) -> Trained:
-    keep_freed_memory()
-    torch.manual_seed(seed)
-    device = best_device()
-    network = Classifier(build_backbone(recipe.network.backbone, photos.input_hw, start), photos.classes)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    loop = _Loop(network, recipe, photos, split, seed, checkpoint, progress, device, [])
-    saved = checkpoint.load()
-    if saved:
-        progress.note("note_resuming")
-        loop.curve = [CurvePoint(*point) for point in saved["curve"]]
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True):
-        for number, stage in enumerate(recipe.gradient_stages):
-            if not saved or number >= saved["stage"]:
-                loop.run(number, stage, saved if saved and number == saved["stage"] else None)
-    if saved and saved["stage"] == len(recipe.gradient_stages):
-        network.load_state_dict(saved["weights"])
-    else:
-        loop.save(stage=len(recipe.gradient_stages), weights=network.state_dict())
-    network.cpu().eval()
-    some_photos = np.stack([photos.pixels(n) for n in _spread(split.val, 4)])
-    return Trained(
-        trunk=export_trunk(network.backbone, some_photos),
-        weights=packed_weights(network.backbone),
-        parameters=sum(weights.numel() for weights in network.backbone.parameters()),
-        classes=Linear(network.linear.weight.detach().numpy().T, network.linear.bias.detach().numpy()),
-        curve=loop.curve,
-    )
-
-
-@dataclass
-class _Loop:
-    network: Classifier
-    recipe: Recipe
-    photos: Photos
-    split: Split
-    seed: int
-    checkpoint: Checkpoint
-    progress: Progress
-    device: torch.device
-    curve: list[CurvePoint]
-
-    def run(self, number: int, stage: GradientStage, saved: dict[str, Any] | None) -> None:
-        backbone = self.network.backbone
-        batches = Batches(
-            self.photos, self.split.train, self.recipe, stage, [self.seed, number], not backbone.fixed_size
+class GradientStages:
+    def __init__(self, job: Job) -> None:
+        keep_freed_memory()
+        self._job, self._network, self._device = job, job.recipe.network, best_device()
+        self._curve: list[CurvePoint] = []
+        self._exported: Trained | None = None
+        if job.recipe.tunes_backbone:
+            self.backbone = self._built()
+        else:
+            shape = self._network.backbone, self._network.dilation, self._network.activation
+            self.backbone, self._exported = job.photos.memo.get(
+                (*shape, job.start.digest, job.seed), self._fixed
+            )
+        torch.manual_seed(job.seed)
+        self._top = Top(
+            self.backbone.channels, self._network.dense, self._network.dropout, job.photos.classes
         )
-        lessons = teacher_features(stage.teacher, self.photos, self.progress) if stage.teacher else None
-        torch.manual_seed(self.seed + number)
-        pupil = nn.Identity() if lessons is None else nn.Linear(backbone.channels, lessons.shape[1])
-        learners = nn.ModuleList([self.network, pupil.to(self.device)])
-        # Pretrained depthwise kernels serve as they are, and training them is a third of the cost.
-        freeze(backbone, stage.frozen, slow_kernels_too=stage.frozen > 0)
-        trained = [weights for weights in learners.parameters() if weights.requires_grad]
-        optimiser = torch.optim.AdamW(trained, weight_decay=stage.weight_decay, fused=True)
-        first, recent = 0, []
+        self._top.to(self._device)
+        self._learners = nn.ModuleList([self._top, *[self.backbone] * job.recipe.tunes_backbone])
+
+    def run(self) -> None:
+        job, stages = self._job, self._job.recipe.gradient_stages
+        checkpoint = Checkpoint(job, self._learners)
+        saved = checkpoint.load()
         if saved:
-            learners.load_state_dict(saved["weights"])
-            optimiser.load_state_dict(saved["optimiser"])
-            first, recent = saved["step"], saved["recent"]
-        # Taken before the stand-ins change the names; its tensors are the live ones.
-        weights = learners.state_dict()
-        curve_steps = set(np.linspace(0, batches.steps, _CURVE_POINTS + 1).round())
+            job.progress.note("note_resuming")
+            self._curve = [CurvePoint(*point) for point in saved["curve"]]
+        for number, stage in enumerate(stages):
+            if not stage.plain:
+                self._change()
+            if saved and number < saved["stage"]:
+                continue
+            resumed = saved if saved and number == saved["stage"] else None
+            if resumed:
+                self._learners.load_state_dict(resumed["network"])
+            checkpoint.watch()
+            descend(
+                self._lesson(number),
+                stage,
+                (job.seed, number),
+                self._curve,
+                job.progress,
+                checkpoint,
+                resumed,
+            )
+        if saved and saved["stage"] == len(stages):
+            self._learners.load_state_dict(saved["network"])
+        elif stages:
+            checkpoint.watch()
+            checkpoint.save(self._curve, stage=len(stages))
 
-        with fast_parts(backbone) if self.device.type == "cpu" else nullcontext():
-            steps = self.progress.track(batches.starting_at(first), "step_training", batches.steps - first)
-            for step, samples, views in steps:
-                torch.manual_seed(hash((self.seed, number, step)))
-                done = (step + 0.5) / batches.steps
-                optimiser.param_groups[0]["lr"] = stage.learning_rate * min(
-                    done / _WARM_UP, (1 - done) / (1 - _WARM_UP)
-                )
-                with mixed_precision(self.device):
-                    logits, features = self.network(torch.from_numpy(views).to(self.device))
-                labels = self._labels(samples)
-                loss = functional.cross_entropy(logits, labels, label_smoothing=stage.label_smoothing)
-                if lessons is not None:
-                    likeness = functional.cosine_similarity(pupil(features), lessons[samples].to(features))
-                    loss = loss + stage.teacher_weight * (1 - likeness.mean())
-                if not loss.isfinite():
-                    raise LeafwiseError("Training diverged. Lower the rate with --set learning_rate=0.0005.")
-                loss.backward()
-                optimiser.step()
-                optimiser.zero_grad()
+    def result(self) -> Trained:
+        self._change()  # Even if every stage was plain, so that the weights are as the card says.
+        trained = replace(self._trunk(), curve=self._curve)
+        return trained if self._job.recipe.head_stage else replace(trained, rounds=self._rounds())
 
-                recent.append(_accuracy_and_loss(logits.detach(), labels))
-                if step + 1 in curve_steps:
-                    self._add_curve_point(batches.epochs * len(recent) / batches.steps, recent)
-                    recent = []
-                if self.checkpoint.is_due():
-                    self.save(
-                        stage=number,
-                        step=step + 1,
-                        weights=weights,
-                        optimiser=optimiser.state_dict(),
-                        recent=recent,
-                    )
+    def _lesson(self, number: int) -> Lesson:
+        job, stage = self._job, self._job.recipe.gradient_stages[number]
+        if not stage.on_features:
+            self._exported = None
+            return PhotoLesson(self.backbone, self._top, stage, number, job)
+        table = feature_table(self._trunk().trunk, stage, job.split.train, job)
+        if number == 0:
+            centre, scale = standardiser(table.plain(job.split.train)[:, : table.channels])
+            self._top.centre.copy_(torch.from_numpy(centre))
+            self._top.scale.copy_(torch.from_numpy(scale))
+        return FeatureLesson(table, self._top, job.split.train, stage, number, job)
 
-    def save(self, **state: Any) -> None:
-        self.checkpoint.save(curve=[list(point) for point in self.curve], **state)
+    def _rounds(self) -> Rounds:
+        job, stages, first = self._job, self._job.recipe.gradient_stages, self._top.as_arrays()
+        if not job.recipe.hard_samples.rounds:
+            return Rounds([first], [])
+        table = feature_table(self._trunk().trunk, stages[-1], job.split.train, job)
 
-    def _labels(self, samples: Ints) -> Tensor:
-        return torch.from_numpy(self.photos.labels[samples]).to(self.device)
+        def retrain(hard: Ints) -> Dense:
+            lesson = FeatureLesson(table, self._top, hard, stages[-1], len(stages), job)
+            descend(lesson, stages[-1], (job.seed, len(stages)), [], job.progress)
+            return self._top.as_arrays()
 
-    def _add_curve_point(self, epochs: float, recent: list[tuple[float, float]]) -> None:
-        """For the report alone: no epoch is chosen by it."""
-        samples = _spread(self.split.val, _CURVE_PHOTOS)
-        pixels = torch.from_numpy(np.stack([self.photos.pixels(n) for n in samples])).to(self.device)
-        modes = {part: part.training for part in self.network.modules()}
-        self.network.eval()
-        with torch.no_grad(), mixed_precision(self.device):
-            logits = torch.cat([self.network(chunk)[0] for chunk in pixels.split(32)])
-        for part, training in modes.items():
-            part.training = training
-        val_accuracy, val_loss = _accuracy_and_loss(logits, self._labels(samples))
-        accuracy, loss = np.mean(recent, axis=0).tolist()
-        at = epochs + (self.curve[-1].at if self.curve else 0)
-        self.curve.append(CurvePoint(at, accuracy, val_accuracy, loss, val_loss))
+        return hard_rounds(
+            first, job.recipe.hard_samples, job.split.train, table.plain(job.split.train), retrain
+        )
 
+    def _built(self) -> Backbone:
+        torch.manual_seed(self._job.seed)
+        backbone = starting_backbone(self._network, self._job.photos.input_hw, self._job.start)
+        return backbone.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-def _accuracy_and_loss(logits: Tensor, labels: Tensor) -> tuple[float, float]:
-    return float((logits.argmax(1) == labels).float().mean()), float(functional.cross_entropy(logits, labels))
+    def _fixed(self) -> tuple[Backbone, Trained]:
+        self.backbone = self._built()
+        self._change()
+        return self.backbone, self._trunk()
 
+    def _change(self) -> None:
+        if change_last_blocks(self.backbone.body, self._network.dilation, self._network.activation):
+            self._exported = None
 
-def _spread(samples: Ints, most: int) -> Ints:
-    return samples[np.linspace(0, len(samples) - 1, min(most, len(samples))).astype(int)]
+    def _trunk(self) -> Trained:
+        if not self._exported:
+            photos = np.stack([self._job.photos.pixels(n) for n in spread(self._job.split.val, 4)])
+            parameters = sum(weights.numel() for weights in self.backbone.parameters())
+            self._exported = Trained(
+                export_trunk(self.backbone.cpu(), photos), packed_weights(self.backbone), parameters
+            )
+            self.backbone.to(self._device)
+        return self._exported

@@ -5,10 +5,12 @@ import warnings
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.svm import LinearSVC
 from sklearn.utils.extmath import randomized_svd
 
 from leafwise.arrays import Floats, Ints, unit_rows
 from leafwise.model.head import Distance, Familiarity, Linear
+from leafwise.recipes.schema import HeadStage
 
 _ABSENT_LOGIT = -100.0
 _DIRECTIONS = 256
@@ -17,28 +19,34 @@ _DIRECTIONS = 256
 _SHRINKAGES = (0.05, 6.0)
 
 
-def fit_linear(features: Floats, labels: Ints, weights: Floats, classes: int, penalty: float) -> Linear:
-    """Logistic regression on standardised features, with the standardising folded into the result."""
+def fit_linear(features: Floats, labels: Ints, weights: Floats, classes: int, stage: HeadStage) -> Linear:
+    """Logistic regression or an SVM on standardised features, with the standardising folded in."""
     matrix = np.zeros((features.shape[1], classes), np.float32)
     bias = np.full(classes, _ABSENT_LOGIT, np.float32)
     present = np.unique(labels)
     if len(present) == 1:
         bias[present] = 0
         return Linear(matrix, bias)
-    centre, scale = _standardiser(features)
+    centre, scale = standardiser(features)
+    kind = LinearSVC if stage.classifier == "svm" else LogisticRegression
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # Stopping early is only more penalty.
-        fitted = LogisticRegression(C=1 / penalty, tol=1e-3).fit((features - centre) * scale, labels, weights)
+        fitted = kind(C=1 / stage.penalty, tol=1e-3, random_state=0).fit(
+            (features - centre) * scale, labels, weights
+        )
     slopes, offsets = fitted.coef_.T, fitted.intercept_
     if len(present) == 2:  # scikit-learn then fits only the difference.
-        slopes, offsets = slopes * [-0.5, 0.5], offsets * [-0.5, 0.5]
+        halves = np.array([-1, 1]) * (
+            1 if stage.classifier == "svm" else 0.5
+        )  # As against-the-rest SVMs would.
+        slopes, offsets = slopes * halves, offsets * halves
     matrix[:, present] = slopes * scale[:, None]
     bias[present] = offsets - centre @ matrix[:, present]
     return Linear(matrix, bias)
 
 
 def fit_familiarity(features: Floats, labels: Ints, classes: int) -> Familiarity:
-    centre, scale = _standardiser(features)
+    centre, scale = standardiser(features)
     unit = unit_rows((features - centre) * scale)
     means = np.stack([unit[labels == n].sum(axis=0) for n in range(classes)])
     means /= np.maximum(np.bincount(labels, minlength=classes), 1)[:, None]
@@ -59,7 +67,7 @@ def fit_familiarity(features: Floats, labels: Ints, classes: int) -> Familiarity
     return Familiarity(centre, scale, tuple(map(distance, _SHRINKAGES)))
 
 
-def _standardiser(features: Floats) -> tuple[Floats, Floats]:
+def standardiser(features: Floats) -> tuple[Floats, Floats]:
     spread = features.std(axis=0)
     # The floor keeps a nearly dead feature from being blown up into noise.
     return features.mean(axis=0), 1 / (spread + 0.1 * spread.mean() + 1e-6)

@@ -1,28 +1,58 @@
 """The photos of one training, decoded and labelled."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
+from PIL import Image
 
 from leafwise.arrays import Floats, Ints, Pixels
-from leafwise.images.decode import read_sides
+from leafwise.datasets.dataset import Dataset
+from leafwise.datasets.findings import contradicted
+from leafwise.datasets.groups import with_user_groups
+from leafwise.datasets.splits import Split, make_split
+from leafwise.datasets.survey import Survey, survey_photos
+from leafwise.images.decode import fit, read_sides
 from leafwise.images.store import PixelStore
+from leafwise.images.trim import trimmed
+from leafwise.model import matcher
+from leafwise.progress import Progress
+from leafwise.training.memo import Memo
 
 _STRIDE = 32
 _LONGEST_ASPECT = 3.0
 
 
+class Framing(NamedTuple):
+    """How a picture becomes a network's input."""
+
+    input_hw: tuple[int, int]
+    trim: bool
+
+    def __call__(self, picture: Image.Image) -> Pixels:
+        return fit(trimmed(picture) if self.trim else picture, self.input_hw)
+
+
 @dataclass(frozen=True)
 class Photos:
     store: PixelStore
-    rows: Ints
-    """Each sample's place in the store."""
+    survey: Survey
     labels: Ints
     grades: Ints
     groups: Ints
     weights: Floats
     """How often each is shown, against the others."""
+    memo: Memo = field(default_factory=Memo)
+
+    @classmethod
+    def of(cls, survey: Survey, store: PixelStore) -> Self:
+        dataset = survey.dataset
+        labels, grades = dataset.label_numbers(), dataset.grade_numbers(dataset.grades)
+        weights = np.array([sample.weight for sample in dataset.samples])
+        return cls(store, survey, labels, grades, with_user_groups(survey.leaves, dataset), weights)
 
     @property
     def input_hw(self) -> tuple[int, int]:
@@ -33,13 +63,29 @@ class Photos:
         return int(self.labels.max()) + 1
 
     def pixels(self, sample: int) -> Pixels:
-        return self.store[self.rows[sample]]
+        return self.store[self.survey.rows[sample]]
 
     def balanced_weights(self, samples: Ints, balance: float) -> Floats:
         """`weights` with rare classes raised; their mean is 1."""
         labels, weights = self.labels[samples], self.weights[samples]
         weights = weights * np.bincount(labels, weights)[labels] ** -balance
         return weights / weights.mean()
+
+
+@contextmanager
+def surveyed_photos(dataset: Dataset, framing: Framing, folder: Path, progress: Progress) -> Iterator[Photos]:
+    """Photos that do not fit in memory go into `folder`."""
+    dataset.require_trainable()
+    with PixelStore((*framing.input_hw, 3), len(dataset.samples), folder) as store:
+
+        def keep(row: int, picture: Image.Image) -> None:
+            store[row] = framing(picture)
+
+        survey = survey_photos(
+            dataset, matcher.matcher(), matcher.INPUT_HW, progress, max(framing.input_hw), keep
+        )
+        survey.dataset.require_trainable()
+        yield Photos.of(survey, store)
 
 
 def input_shape(paths: list[Path], size: int) -> tuple[int, int]:
@@ -50,3 +96,9 @@ def input_shape(paths: list[Path], size: int) -> tuple[int, int]:
         return size, size
     height, width = (max(1, round(size * aspect**power / _STRIDE)) * _STRIDE for power in (-0.5, 0.5))
     return height, width
+
+
+def usual_split(photos: Photos, held_out: float, seed: int) -> Split:
+    parts = [sample.part for sample in photos.survey.dataset.samples]
+    left_out = contradicted(photos.survey.digests, photos.labels)
+    return make_split(parts, photos.labels, photos.groups, left_out, held_out, seed)

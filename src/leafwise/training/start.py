@@ -1,16 +1,24 @@
 """What a training starts from, and whether it can run here."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
+from leafwise.datasets.dataset import Dataset
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
-from leafwise.model.archive import BUILTIN, SUFFIX, ModelFile, open_model
+from leafwise.model.archive import BUILTIN, GRAPH, SUFFIX, ModelFile, damaged, open_model
+from leafwise.model.graph import has_free_size
+from leafwise.model.seen import Seen
 from leafwise.progress import Progress
-from leafwise.recipes.schema import GradientStage, HeadStage, Network, Recipe
+from leafwise.recipes.backbones import HOG, source_name
+from leafwise.recipes.schema import GradientStage, Network, Recipe
+from leafwise.training.photos import Framing, input_shape
 
 INSTALL_TORCH = 'pip install ".[train]"'
 
@@ -18,53 +26,118 @@ INSTALL_TORCH = 'pip install ".[train]"'
 @dataclass(frozen=True)
 class Start:
     name: str
-    weights: ModelFile | Path | None
-    """A leafwise model, a file of timm weights, or None for a random start."""
+    weights: ModelFile | Path | bytes | None
+    """A leafwise model, a file of timm weights, what pre-training left, or None for a random start."""
+    seen: Seen
+    """The photos that these weights have learnt from."""
+    is_changed: bool = False
+    """Whether they already have the recipe's dilation and perceptrons."""
 
     @property
     def model(self) -> ModelFile | None:
         return self.weights if isinstance(self.weights, ModelFile) else None
+
+    @cached_property
+    def digest(self) -> str:
+        if self.weights is None or isinstance(self.weights, bytes):
+            return hashlib.sha256(self.weights or b"").hexdigest()
+        with (self.weights.path if isinstance(self.weights, ModelFile) else self.weights).open(
+            "rb"
+        ) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def has_torch() -> bool:
     return all(find_spec(name) for name in ("torch", "timm"))
 
 
+def needs_torch(recipe: Recipe, from_model: bool) -> bool:
+    has_graph = from_model or source_name(recipe.network.backbone) == HOG
+    return bool(recipe.gradient_stages or recipe.pretrain_folders) or not has_graph
+
+
+def starts_from_builtin(recipe: Recipe) -> bool:
+    return not recipe.gradient_stages and recipe.network.backbone == Network().backbone
+
+
 def resolve_start(recipe: Recipe, start: PathLike | None, progress: Progress) -> tuple[Recipe, Start]:
     """Done before any photo is read, so that missing weights fail at once."""
-    if recipe.gradient_stages and not has_torch():
+    if start is None and starts_from_builtin(recipe):
+        start = BUILTIN
+    if start not in (None, BUILTIN) and not Path(start).is_file():
+        raise LeafwiseError(f"--from {start}: no such file.")
+    is_model = start is not None and (start == BUILTIN or Path(start).suffix.lower() == SUFFIX)
+    name = Path(start or "").name.encode(errors="replace").decode()
+    if start is not None and is_model:
+        recipe, chosen = _from_model(recipe, open_model(start), name)
+    else:
+        network = replace(recipe.network, backbone=source_name(recipe.network.backbone))
+        recipe = replace(recipe, network=network)
+        chosen = Start(name, None if start is None else Path(start).resolve(), Seen.nothing())
+
+    backbone = recipe.network.backbone
+    if backbone == HOG and (
+        recipe.gradient_stages or recipe.pretrain_folders or (start is not None and not is_model)
+    ):
+        raise LeafwiseError("HOG features have no weights to load or tune. Use them with a head stage alone.")
+    if recipe.network.is_changed and not chosen.is_changed and not needs_torch(recipe, is_model):
+        raise LeafwiseError("Dilation and perceptrons go into a network as it trains. Add a gradient stage.")
+    if needs_torch(recipe, is_model) and not has_torch():
         raise LeafwiseError(
             f"The recipe '{recipe.name}' needs torch. Run {INSTALL_TORCH} in the leafwise folder, "
             "or use --recipe quick."
         )
-    if start is None and not recipe.gradient_stages:
-        start = BUILTIN
-    if start is None:
-        if not recipe.network.pretrained:
-            stages = [_thawed(stage) for stage in recipe.stages]
-            return msgspec.structs.replace(recipe, stages=tuple(stages)), Start("random", None)
-        from leafwise.training.weights import published_weights
+    if start is not None:
+        return recipe, chosen
+    if backbone == HOG or not recipe.network.pretrained:
+        return _thawed(recipe), Start("nothing" if backbone == HOG else "random", None, chosen.seen)
 
-        return recipe, Start(recipe.network.backbone, published_weights(recipe.network.backbone, progress))
-    path = Path(start)
-    name = path.name.encode(errors="replace").decode()
-    if start != BUILTIN and not path.is_file():
-        raise LeafwiseError(f"--from {path}: no such file.")
-    if start == BUILTIN or path.suffix.lower() == SUFFIX:
-        model = open_model(start)
-        if recipe.network.backbone not in (Network().backbone, model.card.backbone):
-            raise LeafwiseError(
-                f"{name} is a {model.card.backbone}, so it cannot start a {recipe.network.backbone}."
-            )
-        network = msgspec.structs.replace(recipe.network, backbone=model.card.backbone)
-        return msgspec.structs.replace(recipe, network=network), Start(name, model)
-    if not recipe.gradient_stages:
+    from leafwise.training.published import published_weights
+
+    return recipe, Start(backbone, published_weights(backbone, progress), chosen.seen)
+
+
+def framing_for(dataset: Dataset, recipe: Recipe, start: Start) -> Framing:
+    network = recipe.network
+    if start.model and not has_free_size(start.model.read(GRAPH)):
+        return Framing(start.model.card.input_hw, network.trim)
+    if needs_torch(recipe, bool(start.model)):
+        from leafwise.training.published import pretrained_config
+
+        if pretrained_config(network.backbone).fixed_input_size:
+            return Framing((network.size, network.size), network.trim)
+    return Framing(input_shape([sample.path for sample in dataset.samples], network.size), network.trim)
+
+
+def _from_model(recipe: Recipe, model: ModelFile, name: str) -> tuple[Recipe, Start]:
+    wanted, backbone = recipe.network, model.card.backbone
+    if wanted.backbone != Network().backbone and source_name(wanted.backbone) != backbone:
         raise LeafwiseError(
-            f"The recipe '{recipe.name}' starts from a leafwise model, and {path} is not one."
+            f"{name} is a {backbone}, so it cannot start a {wanted.backbone}. "
+            f"To run the recipe on that backbone, add --set backbone={backbone}."
         )
-    return recipe, Start(name, path)
+    try:
+        built = msgspec.convert(model.card.recipe.get("network", {}), Network)
+    except msgspec.ValidationError as error:
+        raise damaged(model.path, error) from error
+    network = replace(wanted, backbone=backbone)
+    if built.is_changed:
+        network = replace(network, dilation=built.dilation, activation=built.activation)
+        if wanted.is_changed and network != replace(wanted, backbone=backbone):
+            raise LeafwiseError(
+                f"{name} has dilation {list(built.dilation)} and activation {built.activation}, "
+                "and a recipe that starts from it cannot have others."
+            )
+    return replace(recipe, network=network), Start(name, model, Seen.by(model), built.is_changed)
 
 
-def _thawed(stage: GradientStage | HeadStage) -> GradientStage | HeadStage:
-    """Random weights are not worth keeping fixed."""
-    return msgspec.structs.replace(stage, frozen=0) if isinstance(stage, GradientStage) else stage
+def _thawed(recipe: Recipe) -> Recipe:
+    """Random weights are not worth keeping fixed, so the first stage that meets them trains them all."""
+    if recipe.pretrain_folders:
+        return replace(recipe, pretraining=replace(recipe.pretraining, frozen=0))
+    first, *later = recipe.stages
+    return (
+        replace(recipe, stages=(replace(first, frozen=0), *later))
+        if isinstance(first, GradientStage)
+        else recipe
+    )

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 
 from leafwise.progress import Progress
+from leafwise.recipes.backbones import source_name
 from leafwise.training.device import best_device, mixed_precision
 from leafwise.training.photos import Photos
-from leafwise.training.weights import build_backbone, published_weights
+from leafwise.training.published import published_weights
+from leafwise.training.weights import build_backbone
 
 _INPUT_HW = (224, 224)
 _BATCH = 8
@@ -16,7 +18,7 @@ _BATCH = 8
 
 def teacher_features(name: str, photos: Photos, progress: Progress) -> Tensor:
     """(photos, width), standardised. Computed once, on the unaugmented photo."""
-    device = best_device()
+    device, name = best_device(), source_name(name)
     teacher = build_backbone(name, _INPUT_HW, published_weights(name, progress)).to(device).eval()
     batches = np.array_split(np.arange(len(photos.labels)), -(-len(photos.labels) // _BATCH))
     rows = []

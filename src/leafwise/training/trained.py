@@ -1,9 +1,17 @@
-"""What a recipe starts from, and what its gradient stages leave."""
+"""What a recipe's gradient stages leave."""
 
 from dataclasses import dataclass, field
 
 from leafwise.model.card import CurvePoint
-from leafwise.model.head import Linear
+from leafwise.model.head import Dense
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """A classifier as first trained, and then after each round on hard photos."""
+
+    classes: list[Dense]
+    hard_photos: list[int]
 
 
 @dataclass(frozen=True)
@@ -11,6 +19,6 @@ class Trained:
     trunk: bytes
     weights: bytes
     parameters: int
-    classes: Linear | None = None
-    """On the means of the trunk's maps."""
+    """The backbone's."""
+    rounds: Rounds | None = None
     curve: list[CurvePoint] = field(default_factory=list)

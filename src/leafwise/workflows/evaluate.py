@@ -15,7 +15,6 @@ from leafwise.datasets.read import read_dataset
 from leafwise.datasets.survey import survey_photos
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike, output_path, require_writable
-from leafwise.images.decode import fit, read_picture
 from leafwise.images.hardships import HARDSHIPS
 from leafwise.language import Words
 from leafwise.metrics.scores import Predictions, Scores, score
@@ -125,13 +124,12 @@ def _robustness(
     model: Model, allowed: Flags | None, dataset: Dataset, scored: Predictions, progress: Progress
 ) -> dict[str, float]:
     some = scored.where(np.random.default_rng(0).permutation(len(scored.true))[:_ROBUSTNESS_PHOTOS])
-    size = model.card.input_hw
 
     def right_under_each(n: int) -> dict[str, bool]:
-        pixels = fit(read_picture(dataset.samples[some.samples[n]].path, max(size)), size)
+        pixels = model.pixels(dataset.samples[some.samples[n]].path)
         worse = {name: change(pixels, np.random.default_rng(n)) for name, change in HARDSHIPS.items()}
         return {
-            name: model.judge(model.outputs(view), allowed).best == some.true[n]
+            name: model.judge(model.graph(view), allowed).best == some.true[n]
             for name, view in worse.items()
             if view is not None
         }

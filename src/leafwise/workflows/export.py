@@ -35,6 +35,7 @@ def export(model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] |
         "labels": card.labels,
         "grades": card.grades,
         "input_hw": card.input_hw,
+        "trim": card.trim,
         "min_confidence": card.min_confidence,
     }
     texts = {key: msgspec.json.encode(value).decode() for key, value in (metadata | {"card": card}).items()}
@@ -47,9 +48,8 @@ def export(model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] |
             picture = read_picture(photo, max(card.input_hw))
         except PhotoError as error:
             raise LeafwiseError(f"Cannot check the export on {str(photo)[:200]}: {error}.") from error
-        agreed += (
-            loaded.judge(run(fit(picture, card.input_hw))).best == loaded.judge(loaded.look_at(picture)).best
-        )
+        exported = run(fit(loaded.framed(picture), card.input_hw))
+        agreed += loaded.judge(exported).best == loaded.judge(loaded.look_at(picture)).best
     # The graph always looks at full size, so it may overrule a glance now and then.
     if agreed < len(checked) * (1 if card.glance is None else 0.75):
         raise LeafwiseError("The export disagrees with the model, so it was not saved.")

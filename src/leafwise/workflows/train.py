@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leafwise.datasets.findings import Findings
 from leafwise.datasets.read import read_dataset
-from leafwise.errors import LeafwiseError, listing
+from leafwise.errors import listing
 from leafwise.files import PathLike, output_path, require_writable
 from leafwise.language import Words
 from leafwise.model.archive import SUFFIX, write_model
@@ -13,10 +13,13 @@ from leafwise.model.card import Card
 from leafwise.model.classifier import load
 from leafwise.progress import SILENT, Progress
 from leafwise.recipes.load import load_recipe
+from leafwise.recipes.schema import Pretraining
 from leafwise.reports.evidence import Evidence, prediction_rows
 from leafwise.reports.model_report import write_report
 from leafwise.reports.tables import write_table
 from leafwise.reports.verdict import finding_sentences
+from leafwise.training.job import Resumes, require_seed
+from leafwise.training.pretrain import pretraining_dataset
 from leafwise.training.run import run_training
 from leafwise.training.start import INSTALL_TORCH, has_torch, resolve_start
 
@@ -38,14 +41,17 @@ def train(
 ) -> Card:
     """Write `out`, and beside it `.report.html` and `.split.csv`. `start` is the command line's `--from`."""
     path, words = output_path(out, SUFFIX), Words(lang)
-    if not 0 <= seed < 2**32:
-        raise LeafwiseError(f"The seed must be from 0 to {2**32 - 1}.")
+    require_seed(seed)
     if recipe is None and not has_torch():
         progress.note("note_no_torch", command=INSTALL_TORCH)
         recipe = "quick"
     chosen = load_recipe(recipe or "default", settings)
     dataset = read_dataset(data, labels, class_names, classes)
     dataset.require_trainable()
+    if chosen.pretrain_folders:
+        pretraining_dataset(chosen)
+    elif chosen.pretraining != Pretraining() and start is None:
+        progress.note("note_no_pretraining")
     report = path.with_suffix(".report.html")
     table = output_path(path.with_suffix(".split.csv"), ".csv", inputs=(labels, class_names))
     for output in (path, report, table):
@@ -55,10 +61,14 @@ def train(
         for sentence in finding_sentences(findings, words):
             progress.note("note_sentence", text=sentence)
 
-    resume = path.with_suffix(".resume")
-    done = run_training(dataset, *resolve_start(chosen, start, progress), seed, resume, progress, tell)
+    resumes = Resumes.beside(path)
+    done = run_training(dataset, *resolve_start(chosen, start, progress), seed, resumes, progress, tell)
     write_model(path, done.card, done.members)
-    resume.unlink(missing_ok=True)
+    resumes.remove()
+
+    for hard in done.card.hard_rounds:
+        key = "kept" if hard.kept else "dropped" if hard.photos else "none"
+        progress.note(f"note_hard_{key}", count=hard.photos)
 
     model, samples = load(path), done.dataset.samples
     write_table(table, prediction_rows(model, samples, done.groups, done.parts, done.scored))
