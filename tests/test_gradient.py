@@ -11,6 +11,7 @@ import huggingface_hub  # noqa: E402
 import safetensors.torch  # noqa: E402
 import timm  # noqa: E402
 
+from leafwise.networks.dilated import change_last_blocks  # noqa: E402
 from leafwise.networks.fast_parts import fast_parts, freeze  # noqa: E402
 from leafwise.training import checkpoint, teacher  # noqa: E402
 from leafwise.training.weights import build_backbone  # noqa: E402
@@ -98,10 +99,12 @@ def test_missing_weights_are_an_error_with_three_ways_on(leaves, tmp_path, monke
     assert not list(tmp_path.iterdir())
 
 
-def test_the_stand_ins_give_the_same_outputs_and_gradients():
+@pytest.mark.parametrize("frozen", [0, 0.3])
+def test_the_stand_ins_give_the_same_outputs_and_gradients(frozen):
     torch.manual_seed(0)
-    backbone = build_backbone("mobilenetv3_large_100", (96, 80), None).double()
-    freeze(backbone, 0.3)
+    backbone = build_backbone("mobilenetv3_large_100", (96, 80), None)
+    change_last_blocks(backbone.body, (3, 2, 4), "glu")
+    freeze(backbone.double(), frozen)
     pixels = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (6, 96, 80, 3), np.uint8))
     trained = [weights for weights in backbone.parameters() if weights.requires_grad]
 

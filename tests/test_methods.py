@@ -197,7 +197,7 @@ def test_hard_samples_trains_again_on_the_hard_photos_alone(leaves, tmp_path):
     def train(**more):
         counter, settings = (
             Counter(),
-            ON_BUILTIN | {"epochs": 2, "batch_size": 2, "learning_rate": 5e-4} | more,
+            ON_BUILTIN | {"epochs": 2, "batch_size": 2, "learning_rate": 5e-4, "views": 1} | more,
         )
         card = leafwise.train(
             leaves / "train",

@@ -122,7 +122,7 @@ def show_study(rows: Sequence["Row"], words: Words) -> None:
         table = list(same)
         header, *cells = score_cells(table, words, ["accuracy"])
         show_lines(["", name] if name else [])
-        _show_table(header, cells)
+        _show_table(header, cells, unbroken=range(1, len(header)))
         show_lines(study_sentences(table, words))
 
 
@@ -137,7 +137,10 @@ def show_listed(listed: Sequence["Listed"], words: Words) -> None:
             )
 
 
-def _show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def _show_table(
+    header: Sequence[str], rows: Sequence[Sequence[object]], unbroken: Iterable[int] = (0,)
+) -> None:
+    """The first column is kept `unbroken` unless told otherwise, since labels get copied."""
     if not rows:
         return
     from rich import box
@@ -145,7 +148,8 @@ def _show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     from rich.table import Table
 
     table = Table(*header, box=box.SIMPLE_HEAD)
-    table.columns[0].no_wrap = True  # Labels get copied.
+    for number in unbroken:
+        table.columns[number].no_wrap = True
     for column in table.columns:
         column.overflow = "fold"
     for row in rows:

@@ -34,34 +34,47 @@ class FrozenBlock(nn.Module):
         return torch.cat([self.block(chunk) for chunk in maps.split(_CHUNK)])
 
 
-class FixedDepthwise(nn.Module):
-    """A depthwise convolution whose kernel is not trained, and whose backward pass is a forward one."""
+class ForwardOnlyDepthwise(nn.Module):
+    """A depthwise convolution whose backward pass is made of forward ones."""
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        self._kernel, self._stride = conv.weight.detach(), conv.stride[0]
+        self.weight, self._stride, self._dilation = conv.weight, conv.stride[0], conv.dilation[0]
 
     def forward(self, maps: Tensor) -> Tensor:
-        return _Depthwise.apply(maps, self._kernel.to(maps.dtype), self._stride)
+        return _Depthwise.apply(maps, self.weight.to(maps.dtype), self._stride, self._dilation)
 
 
 class _Depthwise(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, maps: Tensor, kernel: Tensor, stride: int) -> Tensor:
-        ctx.kernel, ctx.stride, ctx.shape = kernel, stride, maps.shape
-        return functional.conv2d(maps, kernel, None, stride, kernel.shape[-1] // 2, 1, len(kernel))
+    def forward(ctx: Any, maps: Tensor, kernel: Tensor, stride: int, dilation: int) -> Tensor:
+        ctx.stride, ctx.dilation, ctx.shape = stride, dilation, maps.shape
+        ctx.save_for_backward(kernel, maps if ctx.needs_input_grad[1] else None)
+        return _depthwise(maps, kernel, stride, dilation)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        kernel, spread = ctx.kernel, gradient
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None, None]:
+        (kernel, maps), spread, for_kernel = ctx.saved_tensors, gradient, None
         if ctx.stride > 1:
             spread = torch.empty(ctx.shape, dtype=gradient.dtype, memory_format=torch.channels_last).zero_()
             spread[:, :, :: ctx.stride, :: ctx.stride] = gradient
-        return (
-            functional.conv2d(spread, kernel.flip(2, 3), None, 1, kernel.shape[-1] // 2, 1, len(kernel)),
-            None,
-            None,
-        )
+        if maps is not None:
+            # Each photo's channel is convolved with its own gradient, all as the channels of one picture.
+            (photos, channels, height, width), side = maps.shape, kernel.shape[-1]
+            as_one = maps.permute(2, 3, 0, 1).reshape(1, height, width, -1).permute(0, 3, 1, 2)
+            as_kernels, reach = gradient.reshape(-1, 1, *gradient.shape[2:]), ctx.dilation * (side // 2)
+            each = functional.conv2d(
+                as_one, as_kernels, None, ctx.dilation, reach, ctx.stride, len(as_kernels)
+            )
+            for_kernel = each[0, :, :side, :side].reshape(photos, channels, 1, side, side).sum(0)
+        return _depthwise(spread, kernel.flip(2, 3), 1, ctx.dilation), for_kernel, None, None
+
+
+def _depthwise(maps: Tensor, kernel: Tensor, stride: int, dilation: int) -> Tensor:
+    reach = dilation * (kernel.shape[-1] // 2)
+    if dilation > 1:  # oneDNN's fast kernel refuses padding that is wider than the map.
+        maps, reach = functional.pad(maps, [reach] * 4), 0
+    return functional.conv2d(maps, kernel, None, stride, reach, dilation, len(kernel))
 
 
 class ChannelsLastExcite(nn.Module):
@@ -84,9 +97,10 @@ def freeze(backbone: Backbone, share: float) -> None:
         block.eval().requires_grad_(False)
     for loose in backbone.body.parameters(recurse=False):  # A transformer's position embedding.
         loose.requires_grad_(not frozen)
-    if share:  # Pretrained depthwise kernels serve as they are, and training them is a third of the cost.
+    if share:  # Pretrained depthwise kernels serve as they are, unless dilated, and are dear to train.
         for conv in filter(_is_slow_depthwise, backbone.modules()):
-            conv.requires_grad_(False)
+            if conv.dilation == (1, 1):
+                conv.requires_grad_(False)
 
 
 @contextmanager
@@ -117,18 +131,17 @@ def _stand_in(part: nn.Module) -> nn.Module | None:
             return FrozenBlock(part)
         if type(part).__name__ == "SqueezeExcite":
             return ChannelsLastExcite(part)
-    return (
-        FixedDepthwise(part) if fixed and isinstance(part, nn.Conv2d) and _is_slow_depthwise(part) else None
-    )
+    return ForwardOnlyDepthwise(part) if isinstance(part, nn.Conv2d) and _is_slow_depthwise(part) else None
 
 
 def _is_slow_depthwise(conv: nn.Module) -> bool:
     """oneDNN has no fast backward pass for these: up to 200 times the cost of their forward one."""
     if type(conv) is not nn.Conv2d or not 1 < conv.groups == conv.in_channels == conv.out_channels:
         return False
-    side, stride = conv.kernel_size[0], conv.stride[0]
-    plain = (conv.kernel_size, conv.padding, conv.dilation) == ((side, side), (side // 2, side // 2), (1, 1))
-    return plain and conv.bias is None and side % 2 == 1 and (side > 3 or stride > 1)
+    side, stride, dilation = conv.kernel_size[0], conv.stride[0], conv.dilation[0]
+    shape = conv.kernel_size, conv.stride, conv.dilation, conv.padding
+    plain = shape == tuple((n, n) for n in (side, stride, dilation, dilation * (side // 2)))
+    return plain and conv.bias is None and side % 2 == 1 and (side > 3 or stride > 1 or dilation > 1)
 
 
 def _blocks(parent: nn.Module) -> Iterator[nn.Module]:
