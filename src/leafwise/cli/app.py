@@ -4,296 +4,189 @@ import io
 import sys
 from collections import Counter, deque
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
+from click import argument, option
 
 import leafwise
-from leafwise.cli.options import (
-    Classes,
-    ClassNames,
-    Crop,
-    Data,
-    Format,
-    Labels,
-    Lang,
-    Model,
-    Plots,
-    Settings,
-    Start,
-    Style,
-    key_values,
-)
+from leafwise.cli import options
 from leafwise.cli.terminal import Terminal, printable
 from leafwise.errors import LeafwiseError
 
 SOME_FAILED, NOTHING_DONE = 1, 2
-
-app = typer.Typer(
-    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
-)
+_BY_NAME = "A name from `leafwise recipes`, or a TOML file."
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"leafwise {leafwise.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def about(
-    version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True)] = False,
-) -> None:
+@click.group(context_settings={"max_content_width": 110})
+@click.version_option(leafwise.__version__, message="leafwise %(version)s")
+def app() -> None:
     """Recognise crop disease from leaf photos. New here? Run: leafwise demo"""
 
 
 @app.command()
-def diagnose(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Photos, folders or wildcards.")],
-    model: Annotated[str, Option(help="A .leafwise file.")] = "builtin",
-    crop: Crop = None,
-    together: Annotated[
-        bool, Option("--together", help="One answer for several leaves of one plant.")
-    ] = False,
-    explain: Annotated[Path | None, Option(metavar="DIR", help="Save heat maps of where it looked.")] = None,
-    out: Annotated[Path | None, Option(help="Save the results as .csv or .xlsx.")] = None,
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
-    """Name the disease on each photo."""
+@argument("paths", metavar="PATH...", nargs=-1, required=True)
+@option("--model", metavar="FILE", default="builtin", show_default=True, help="A .leafwise file.")
+@options.crop
+@option("--together", is_flag=True, help="One answer for several leaves of one plant.")
+@option("--explain", metavar="DIR", help="Save heat maps of where it looked.")
+@option("--out", metavar="FILE", help="Save the results as .csv or .xlsx.")
+@options.output
+def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool, **given: Any) -> None:
+    """Name the disease on each photo.
+
+    A PATH is a photo, a folder or a wildcard.
+    """
     from leafwise.cli import show
     from leafwise.files import output_path
     from leafwise.reports.tables import TABLE_SUFFIXES, diagnosis_rows, write_table
     from leafwise.workflows.diagnose import stream_diagnoses
 
-    terminal, loaded = Terminal(lang), leafwise.load(model)
+    terminal, loaded = Terminal(given["lang"]), leafwise.load(model)
     table = output_path(out, *TABLE_SUFFIXES) if out else None
-    results = stream_diagnoses(paths, loaded, crop, together, explain, lang, terminal)
     counts: Counter[str] = Counter()
-    results = show.counted(results, counts)
-    shown = (
-        show.as_json(results) if style is Style.json else show.as_table(results, loaded.card, terminal.words)
-    )
+    results = show.counted(stream_diagnoses(paths, loaded, **given, progress=terminal), counts)
+    shown = show.as_json(results) if as_json else show.as_table(results, loaded.card, terminal.words)
     if table:
         write_table(table, diagnosis_rows(shown, loaded.card.common_names(terminal.words.lang)))
     else:
         deque(shown, maxlen=0)
-    for saved in filter(None, (table, explain)):
+    for saved in filter(None, (table, given["explain"])):
         terminal.note("saved", path=saved)
     if counts["error"]:
         terminal.note("failed", count=counts["error"])
-        raise typer.Exit(NOTHING_DONE if counts["error"] == counts.total() else SOME_FAILED)
+        sys.exit(NOTHING_DONE if counts["error"] == counts.total() else SOME_FAILED)
 
 
 @app.command()
-def train(
-    data: Data,
-    out: Annotated[Path, Option(help="The model file to write: NAME.leafwise.")],
-    recipe: Annotated[str | None, Option(help="A name from `leafwise recipes`, or a TOML file.")] = None,
-    start: Start = None,
-    settings: Settings = None,
-    seed: int = 0,
-    labels: Labels = None,
-    class_names: ClassNames = None,
-    classes: Classes = None,
-    plots: Plots = None,
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
-    """Train a model on labelled photos, and write its report beside it."""
+@option("--out", metavar="FILE", required=True, help="The model file to write: NAME.leafwise.")
+@option("--recipe", metavar="NAME", help=_BY_NAME)
+@options.training
+@options.data
+@options.plots
+@options.output
+def train(as_json: bool, **given: Any) -> None:
+    """Train a model on labelled photos, with a report."""
     from leafwise.reports.verdict import score_sentences
 
-    terminal = Terminal(lang)
-    card = leafwise.train(
-        data,
-        out,
-        recipe=recipe,
-        start=start,
-        settings=key_values("--set", settings),
-        seed=seed,
-        labels=labels,
-        class_names=class_names,
-        classes=classes,
-        plots=plots,
-        lang=lang,
-        progress=terminal,
-    )
-    _conclude(style, card, score_sentences(card.scores, terminal.words), card.data.unreadable)
+    terminal = Terminal(given["lang"])
+    card = leafwise.train(**given, progress=terminal)
+    _conclude(as_json, card, score_sentences(card.scores, terminal.words), card.data.unreadable)
 
 
 @app.command()
-def evaluate(
-    model: Model,
-    data: Data,
-    crop: Crop = None,
-    labels: Labels = None,
-    class_names: ClassNames = None,
-    classes: Classes = None,
-    report: Annotated[Path | None, Option(help="The report.  [default: ./MODEL.evaluation.html]")] = None,
-    plots: Plots = None,
-    out: Annotated[Path | None, Option(help="Save each photo's prediction as .csv or .xlsx.")] = None,
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
-    """Score a model on labelled photos, and write a report."""
+@argument("model")
+@options.crop
+@options.data
+@option("--report", metavar="FILE", help="The report.  [default: ./MODEL.evaluation.html]")
+@options.plots
+@option("--out", metavar="FILE", help="Save each photo's prediction as .csv or .xlsx.")
+@options.output
+def evaluate(report: str | None, as_json: bool, **given: Any) -> None:
+    """Score a model on labelled photos, and write a report.
+
+    MODEL is a .leafwise file, or builtin.
+    """
     from leafwise.reports.verdict import score_sentences
 
-    terminal = Terminal(lang)
-    scores = leafwise.evaluate(
-        model,
-        data,
-        crop=crop,
-        labels=labels,
-        class_names=class_names,
-        classes=classes,
-        report=report or f"{Path(model).stem}.evaluation.html",
-        plots=plots,
-        out=out,
-        lang=lang,
-        progress=terminal,
-    )
-    _conclude(style, scores, score_sentences(scores, terminal.words), len(scores.unreadable or ()))
+    terminal, report = Terminal(given["lang"]), report or f"{Path(given['model']).stem}.evaluation.html"
+    scores = leafwise.evaluate(**given, report=report, progress=terminal)
+    _conclude(as_json, scores, score_sentences(scores, terminal.words), len(scores.unreadable or ()))
 
 
 @app.command()
-def check(
-    data: Data,
-    labels: Labels = None,
-    class_names: ClassNames = None,
-    classes: Classes = None,
-    report: Annotated[Path, Option(help="The report, with galleries.")] = Path("leafwise-check.html"),
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
-    """Find copies, leaks, doubtful labels and poor photos in a data set."""
+@options.data
+@option("--report", metavar="FILE", default="leafwise-check.html", show_default=True, help="The report.")
+@options.output
+def check(as_json: bool, **given: Any) -> None:
+    """Find copies, leaks, doubtful labels and poor photos."""
     from leafwise.reports.verdict import finding_sentences
 
-    terminal = Terminal(lang)
-    findings = leafwise.check(
-        data,
-        labels=labels,
-        class_names=class_names,
-        classes=classes,
-        report=report,
-        lang=lang,
-        progress=terminal,
-    )
-    _conclude(style, findings, finding_sentences(findings, terminal.words), len(findings.unreadable))
+    terminal = Terminal(given["lang"])
+    findings = leafwise.check(**given, progress=terminal)
+    _conclude(as_json, findings, finding_sentences(findings, terminal.words), len(findings.unreadable))
 
 
 @app.command()
-def compare(
-    data: Data,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the tables, and the finished runs, go.")],
-    study: Annotated[str | None, Option(help="A name from `leafwise recipes`, or a TOML file.")] = None,
-    recipe: Annotated[list[str] | None, Option(help="A recipe to compare; give it several times.")] = None,
-    grid: Annotated[list[str] | None, Option(metavar="KEY=A,B", help="Try each of these values.")] = None,
-    folds: Annotated[int | None, Option(help="5, unless the study says otherwise.")] = None,
-    settings: Settings = None,
-    start: Start = None,
-    seed: int = 0,
-    cluster: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Send the runs to a Dask scheduler.")
-    ] = None,
-    estimate: Annotated[bool, Option("--estimate", help="Only say how long it would take.")] = False,
-    labels: Labels = None,
-    class_names: ClassNames = None,
-    classes: Classes = None,
-    plots: Plots = None,
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
+@option("--out", metavar="DIR", required=True, help="Where the tables, and the finished runs, go.")
+@option("--study", metavar="NAME", help=_BY_NAME)
+@option(
+    "--recipe", "recipes", metavar="NAME", multiple=True, help="A recipe to compare; give it several times."
+)
+@option("--grid", metavar="KEY=A,B", multiple=True, callback=options.key_values, help="Try each value.")
+@option("--folds", type=int, help="5, unless the study says otherwise.")
+@options.training
+@option("--cluster", metavar="ADDRESS", help="Send the runs to a Dask scheduler.")
+@option("--estimate", is_flag=True, help="Only say how long it would take.")
+@options.data
+@options.plots
+@options.output
+def compare(grid: dict[str, str], as_json: bool, **given: Any) -> None:
     """Compare recipes and settings on the same folds."""
     from leafwise.cli import show
     from leafwise.recipes.load import split_values
 
-    terminal = Terminal(lang)
-    rows = leafwise.compare(
-        data,
-        out,
-        study=study,
-        recipes=recipe or (),
-        grid={key: split_values(values) for key, values in key_values("--grid", grid).items()},
-        settings=key_values("--set", settings),
-        folds=folds,
-        start=start,
-        seed=seed,
-        cluster=cluster,
-        estimate=estimate,
-        labels=labels,
-        class_names=class_names,
-        classes=classes,
-        plots=plots,
-        lang=lang,
-        progress=terminal,
-    )
-    if style is Style.json:
+    terminal, values = Terminal(given["lang"]), {key: split_values(text) for key, text in grid.items()}
+    rows = leafwise.compare(**given, grid=values, progress=terminal)
+    if as_json:
         show.show_json(rows)
     else:
         show.show_study(rows, terminal.words)
     if failed := sum(row.status == "error" for row in rows):
-        raise typer.Exit(NOTHING_DONE if failed == len(rows) else SOME_FAILED)
+        sys.exit(NOTHING_DONE if failed == len(rows) else SOME_FAILED)
 
 
 @app.command()
-def recipes(
-    name: Annotated[str | None, Argument(help="Print this recipe.")] = None,
-    study: Annotated[str | None, Option(help="Print this study.")] = None,
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
-    """List the recipes, studies and backbones, or print one."""
+@argument("name", required=False)
+@option("--study", metavar="NAME", help="Print this study.")
+@options.output
+def recipes(name: str | None, study: str | None, as_json: bool, lang: str | None) -> None:
+    """List the recipes, studies and backbones, or print one recipe."""
     from leafwise.cli import show
 
     listed = leafwise.list_recipes(name, study=study)
-    if style is Style.json:
+    if as_json:
         show.show_json(listed)
     else:
         show.show_listed(listed, Terminal(lang).words)
 
 
 @app.command()
-def export(
-    model: Model,
-    out: Annotated[Path, Option(help="The file to write: NAME.onnx.")],
-    photos: Annotated[list[str] | None, Option(metavar="PATH", help="Check the export on these.")] = None,
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
+@argument("model")
+@option("--out", metavar="FILE", required=True, help="The file to write: NAME.onnx.")
+@option("--photos", metavar="PATH", multiple=True, help="Check the export on these.")
+@options.output
+def export(model: str, out: str, photos: tuple[str, ...], as_json: bool, lang: str | None) -> None:
     """Write a model as one self-contained ONNX graph."""
     done = leafwise.export(model, out, photos=photos or None)
-    _conclude(
-        style,
-        done,
-        [Terminal(lang).words("exported", path=done.path, count=done.checked, agreed=done.agreed)],
-    )
+    sentence = Terminal(lang).words("exported", path=done.path, count=done.checked, agreed=done.agreed)
+    _conclude(as_json, done, [sentence])
 
 
 @app.command()
-def info(model: Model = "builtin", style: Format = Style.text, lang: Lang = None) -> None:
+@argument("model", default="builtin")
+@options.output
+def info(model: str, as_json: bool, lang: str | None) -> None:
     """Show a model's card: classes, data, scores and credits."""
     from leafwise.cli import show
 
     card = leafwise.info(model)
-    if style is Style.json:
+    if as_json:
         show.show_json(card)
     else:
         show.show_card(card, Terminal(lang).words)
 
 
 @app.command()
-def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="Where its files go.")] = Path("leafwise-demo"),
-    style: Format = Style.text,
-    lang: Lang = None,
-) -> None:
+@option("--out", metavar="DIR", default="leafwise-demo", show_default=True, help="Where its files go.")
+@options.output
+def demo(out: str, as_json: bool, lang: str | None) -> None:
     """Take the tour: train, evaluate and diagnose on drawn leaves."""
     from leafwise.cli import show
 
     terminal = Terminal(lang)
     tour = leafwise.demo(out, lang=lang, progress=terminal)
-    if style is Style.json:
+    if as_json:
         show.show_json(vars(tour) | {"diagnoses": [result.to_dict() for result in tour.diagnoses]})
         return
     list(show.as_table(tour.diagnoses, leafwise.info(tour.model), terminal.words))
@@ -312,15 +205,15 @@ def _own_command() -> str:
     return f'"{text}"' if " " in text else text
 
 
-def _conclude(style: Style, result: object, sentences: list[str], unreadable: int = 0) -> None:
+def _conclude(as_json: bool, result: object, sentences: list[str], unreadable: int = 0) -> None:
     from leafwise.cli import show
 
-    if style is Style.json:
+    if as_json:
         show.show_json(result)
     else:
         show.show_lines(sentences)
     if unreadable:
-        raise typer.Exit(SOME_FAILED)
+        sys.exit(SOME_FAILED)
 
 
 def main() -> None:

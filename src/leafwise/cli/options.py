@@ -1,42 +1,63 @@
-"""Options that several commands share."""
+"""Options that several commands share. Each is named as the keyword that its verb takes."""
 
-from enum import StrEnum
-from pathlib import Path
-from typing import Annotated
+from collections.abc import Callable
+from typing import Any
 
-from typer import Argument, Option
+from click import BadParameter, Choice, Context, Parameter, argument, option
 
-from leafwise.errors import LeafwiseError
-
-
-class Style(StrEnum):
-    text = "text"
-    json = "json"
+Command = Callable[..., Any]
 
 
-class Language(StrEnum):
-    en = "en"
-    zh = "zh"
-
-
-Format = Annotated[Style, Option("--format", help="json puts one JSON document on standard output.")]
-Lang = Annotated[Language | None, Option(help="Follows the locale unless given.")]
-Data = Annotated[Path, Argument(metavar="DATA", help="Class folders, or the photos that --labels names.")]
-Model = Annotated[str, Argument(metavar="MODEL", help="A .leafwise file, or builtin.")]
-Labels = Annotated[Path | None, Option(help="A label table (CSV, xlsx) or AI Challenger JSON.")]
-ClassNames = Annotated[Path | None, Option(help="A table of class ids and their names.")]
-Classes = Annotated[str | None, Option(metavar="A,B", help="Use only these classes.")]
-Crop = Annotated[str | None, Option(help="Answer only with this crop's classes, such as tomato.")]
-Start = Annotated[str | None, Option("--from", help="Start from builtin, a model, or a weights file.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change the recipe.")]
-Plots = Annotated[Path | None, Option(metavar="DIR", help="Also save each plot here, as SVG and PNG.")]
-
-
-def key_values(option: str, given: list[str] | None) -> dict[str, str]:
-    pairs = [text.partition("=") for text in given or []]
+def key_values(_: Context, parameter: Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given]
     if bare := [key for key, equals, _ in pairs if not equals]:
-        raise LeafwiseError(f"{option} {bare[0]}: write it as key=value.")
-    keys = [key.strip() for key, _, _ in pairs]
-    if option == "--grid" and len(set(keys)) < len(keys):
-        raise LeafwiseError("--grid names a key twice. Give all its values at once, as in key=a,b.")
-    return {key: value.strip() for key, (_, _, value) in zip(keys, pairs, strict=True)}
+        raise BadParameter(f"{bare[0]}: write it as key=value.")
+    values = {key.strip(): value.strip() for key, _, value in pairs}
+    if parameter.name == "grid" and len(values) < len(pairs):
+        raise BadParameter("a key is named twice. Give all its values at once, as in key=a,b.")
+    return values
+
+
+def _together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+output = _together(
+    option(
+        "--format",
+        "as_json",
+        type=Choice(["text", "json"]),
+        callback=lambda _, __, style: style == "json",
+        help="json puts one JSON document on standard output.",
+    ),
+    option("--lang", type=Choice(["en", "zh"]), help="Follows the locale unless given."),
+)
+data = _together(
+    argument("data"),
+    option(
+        "--labels",
+        metavar="FILE",
+        help="A label table (CSV, xlsx) or AI Challenger JSON, if DATA is not class folders.",
+    ),
+    option("--class-names", metavar="FILE", help="A table of class ids and their names."),
+    option("--classes", metavar="A,B", help="Use only these classes."),
+)
+training = _together(
+    option("--from", "start", metavar="MODEL", help="Start from builtin, a model, or a weights file."),
+    option(
+        "--set",
+        "settings",
+        metavar="KEY=VALUE",
+        multiple=True,
+        callback=key_values,
+        help="Change the recipe.",
+    ),
+    option("--seed", default=0, show_default=True),
+)
+crop = option("--crop", metavar="NAME", help="Answer only with this crop's classes, such as tomato.")
+plots = option("--plots", metavar="DIR", help="Also save each plot here, as SVG and PNG.")
