@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from leafwise.arrays import Flags, Floats, Ints
+from leafwise.metrics.agreement import quadratic_kappa
 from leafwise.metrics.calibration import calibration_error
 from leafwise.metrics.classification import accuracy_interval, confusion_matrix, precision_recall_f1
 
@@ -30,6 +31,9 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
     accuracy_with_leaked: float | None = None
     grade_accuracy: float | None = None
     joint_accuracy: float | None = None
+    kappa: float | None = None
+    """Of the grades, with quadratic weights."""
+    within_one_grade: float | None = None
     untested_classes: tuple[str, ...] = ()
     robustness: dict[str, float] | None = None
     unreadable: dict[str, str] | None = None
@@ -69,6 +73,7 @@ def score(everything: Predictions, leaked: Flags, method: str) -> tuple[Scores, 
     answered = kept.status == STATUSES.index("ok")
     graded = kept.true_grade != NO_GRADE
     grade_right = kept.true_grade == kept.predicted_grade
+    grades = kept.true_grade[graded], kept.predicted_grade[graded]
     scores = Scores(
         count=len(kept.true),
         accuracy=float(kept.right.mean()),
@@ -83,5 +88,7 @@ def score(everything: Predictions, leaked: Flags, method: str) -> tuple[Scores, 
         accuracy_with_leaked=float(everything.right.mean()) if leaked.any() else None,
         grade_accuracy=float(grade_right[graded].mean()) if graded.any() else None,
         joint_accuracy=float(np.mean(kept.right & (grade_right | ~graded))) if graded.any() else None,
+        kappa=quadratic_kappa(*grades) if graded.any() else None,
+        within_one_grade=float(np.mean(np.abs(grades[0] - grades[1]) <= 1)) if graded.any() else None,
     )
     return scores, kept

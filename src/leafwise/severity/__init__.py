@@ -1,0 +1,1 @@
+"""How bad a disease is: plain functions on arrays."""
