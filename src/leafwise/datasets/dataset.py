@@ -12,6 +12,7 @@ from leafwise.arrays import Ints
 from leafwise.errors import LeafwiseError, listing
 from leafwise.metrics.scores import NO_GRADE
 from leafwise.names import name_key, natural_key
+from leafwise.severity.scales import in_order
 
 Part = Literal["train", "val", "test"]
 
@@ -24,6 +25,11 @@ _PARTS: dict[str, Part] = {
 
 def part_named(name: str) -> Part | None:
     return _PARTS.get(name_key(name))
+
+
+def part_in(photo: Path, root: Path) -> Part | None:
+    """The part that a photo's folders put it in."""
+    return next(filter(None, map(part_named, photo.relative_to(root).parts[:-1])), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +71,14 @@ class Dataset:
 
     @property
     def grades(self) -> list[str]:
-        return sorted({sample.grade for sample in self.samples if sample.grade}, key=natural_key)
+        """From least to worst."""
+        names = {sample.grade for sample in self.samples if sample.grade}
+        if (ordered := in_order(names)) is None:
+            raise LeafwiseError(
+                f"Cannot tell the order of the grades {listing(sorted(names))}. Number them from least to "
+                "worst, as in `1 slight`."
+            )
+        return ordered
 
     def grade_numbers(self, grades: Sequence[str]) -> Ints:
         """Each sample's place in `grades`; one past the end for a grade that is not among them."""
@@ -76,6 +89,12 @@ class Dataset:
                 for s in self.samples
             ]
         )
+
+    def part_to_test(self) -> tuple[Part | None, list[bool]]:
+        """The test part, or else the val part, or else all; and which samples are in it."""
+        parts: tuple[Part, ...] = "test", "val"
+        part = next((part for part in parts if any(sample.part == part for sample in self.samples)), None)
+        return part, [part in (None, sample.part) for sample in self.samples]
 
     def require_trainable(self) -> None:
         if self.empty_classes:

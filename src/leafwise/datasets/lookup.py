@@ -6,26 +6,40 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from leafwise.datasets.dataset import Dataset, Sample, part_named
+from leafwise.datasets.dataset import Dataset, Sample, part_in
 from leafwise.errors import LeafwiseError, listing
 from leafwise.images.find import photos_under
 
 
+class PhotoIndex:
+    def __init__(self, photos: Iterable[Path], root: Path | None = None) -> None:
+        self._by_ending: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
+        top = root.resolve().name if root else ""
+        for path in photos:
+            *folders, name = _parts(f"{top}/{path.relative_to(root)}" if root else str(path))
+            for last in {name, Path(name).stem}:
+                for start in range(len(folders) + 1):
+                    self._by_ending[(*folders[start:], last)].append(path)
+        self._own_folders = {ending[0] for ending in self._by_ending if len(ending) == 2}
+
+    def find(self, written: str) -> list[Path]:
+        """The photos whose paths end most like this one: tables often carry another computer's folders."""
+        parts = _parts(written)
+        endings = [parts[start:] for start in range(len(parts))]
+        # A missing `rust/1.jpg` must not become `healthy/1.jpg`.
+        if len(parts) > 1 and parts[-2] in self._own_folders:
+            endings.pop()
+        return next((self._by_ending[ending] for ending in endings if ending in self._by_ending), [])
+
+
 def attach_photos(rows: Iterable[tuple[str, Sample]], root: Path, labels: Path) -> Dataset:
     """`rows` are (where in the file, a sample whose path is as the user wrote it)."""
-    photos, top = photos_under(root), root.resolve().name
-    by_ending: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
-    for path in photos:
-        folders = tuple(map(_fold, (top, *path.relative_to(root).parts[:-1])))
-        for name in {_fold(path.name), _fold(path.stem)}:
-            for start in range(len(folders) + 1):
-                by_ending[(*folders[start:], name)].append(path)
-    own_folders = {ending[0] for ending in by_ending if len(ending) == 2}
+    photos = photos_under(root)
+    index = PhotoIndex(photos, root)
     samples: dict[Path, Sample] = {}
     missing = []
     for where, row in rows:
-        written = _fold(str(row.path)).replace("\\", "/").split("/")
-        matches = _closest(tuple(written), by_ending, own_folders)
+        matches = index.find(str(row.path))
         if not matches:
             missing.append(f"{where}: {row.path}")
             continue
@@ -34,10 +48,7 @@ def attach_photos(rows: Iterable[tuple[str, Sample]], root: Path, labels: Path) 
                 f"{labels}, {where}: '{row.path}' could be any of {listing(matches, 3)}. "
                 "Write its folder and extension too."
             )
-        folders = matches[0].relative_to(root).parts[:-1]
-        sample = replace(
-            row, path=matches[0], part=row.part or next(filter(None, map(part_named, folders)), None)
-        )
+        sample = replace(row, path=matches[0], part=row.part or part_in(matches[0], root))
         if samples.setdefault(sample.path, sample) != sample:
             raise LeafwiseError(f"{labels}, {where}: '{row.path}' is listed earlier with other values.")
     if not samples:
@@ -47,16 +58,5 @@ def attach_photos(rows: Iterable[tuple[str, Sample]], root: Path, labels: Path) 
     return Dataset(str(root), ordered, [], missing, len(photos) - len(samples))
 
 
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _closest(
-    written: tuple[str, ...], by_ending: dict[tuple[str, ...], list[Path]], own_folders: set[str]
-) -> list[Path]:
-    """The photos whose paths end most like the row's: tables often carry another computer's folders."""
-    endings = [written[start:] for start in range(len(written))]
-    # A missing `rust/1.jpg` must not become `healthy/1.jpg`.
-    if len(written) > 1 and written[-2] in own_folders:
-        endings.pop()
-    return next((by_ending[ending] for ending in endings if ending in by_ending), [])
+def _parts(path: str) -> tuple[str, ...]:
+    return tuple(unicodedata.normalize("NFC", path).casefold().replace("\\", "/").split("/"))

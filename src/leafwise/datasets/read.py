@@ -8,6 +8,7 @@ from pathlib import Path
 from leafwise.datasets.challenger import name_classes, read_challenger
 from leafwise.datasets.dataset import Dataset
 from leafwise.datasets.folders import read_folders
+from leafwise.datasets.pairing import MASK_FOLDER
 from leafwise.datasets.table import read_table
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike
@@ -29,6 +30,8 @@ def read_dataset(
             raise LeafwiseError(f"{table}: no such file.")
     if labels is None:
         dataset = read_folders(root)
+        if masks := [name for name in dataset.classes if MASK_FOLDER.fullmatch(name_key(name))]:
+            raise LeafwiseError(f"{root} has a folder of tracings ({masks[0]}), where classes are needed.")
     else:
         reader = read_challenger if Path(labels).suffix.lower() == ".json" else read_table
         dataset = reader(Path(labels), root)

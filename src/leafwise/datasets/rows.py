@@ -3,13 +3,69 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
-from leafwise.errors import LeafwiseError
+from leafwise.errors import LeafwiseError, listing
 
+PHOTO_HEADER = (
+    r"(?:image|img|file|photo|picture)s?[ _-]?(?:name|id|path|file)?|path|图片|图像|照片|文件名?|图片名称?"
+)
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _DELIMITERS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Headed:
+    """A table from its header row down."""
+
+    path: Path
+    header: list[str]
+    first_row: int
+    """The number that a spreadsheet shows for the first of `body`."""
+    body: list[list[str]]
+
+    def columns(self, pattern: str) -> list[int]:
+        return [n for n, cell in enumerate(self.header) if re.fullmatch(pattern, cell, re.IGNORECASE)]
+
+    def column(self, pattern: str, role: str) -> int | None:
+        return self.only(self.columns(pattern), role)
+
+    def only(self, columns: list[int], role: str) -> int | None:
+        if len(columns) > 1:
+            raise LeafwiseError(
+                f"{self.path}: any of the columns {listing(self.header[n] for n in columns)} could be the "
+                f"{role}. Name one of them {role}, and rename the rest."
+            )
+        return columns[0] if columns else None
+
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Numbered, and as long as the header. Blank rows and repeats of the header are left out."""
+        for number, row in enumerate(self.body, self.first_row):
+            if any(row[len(self.header) :]):
+                raise LeafwiseError(
+                    f"{self.path}, row {number} has more cells than the header. Quote text with commas."
+                )
+            if any(row) and row != self.header:
+                yield number, (row + [""] * len(self.header))[: len(self.header)]
+
+
+def read_headed(path: Path, header_cell: str) -> Headed | None:
+    """The header is the first row of two or more cells with one like `header_cell`."""
+    for sheet in read_sheets(path, header_cell):
+        for number, row in enumerate(sheet):
+            if sum(map(bool, row)) > 1 and any(re.fullmatch(header_cell, c, re.IGNORECASE) for c in row):
+                return Headed(path, row, number + 2, sheet[number + 1 :])
+    return None
+
+
+def plain_number(text: str) -> str:
+    """`2`, `2.0` and `2,00` are one grade, and so are `2.5` and `2,50`."""
+    if re.fullmatch(r"[0-9]+[.,][0-9]{1,2}", text):
+        return text.replace(",", ".").rstrip("0").rstrip(".")
+    return text
 
 
 def read_text(path: Path) -> str:

@@ -24,6 +24,13 @@ class Split:
     leaked: Ints
     val_given: bool
 
+    def parts(self, count: int) -> list[str]:
+        """What became of each of `count` samples."""
+        became = np.full(count, "left_out", object)
+        for name in ("train", "val", "test", "leaked"):
+            became[getattr(self, name)] = name
+        return became.tolist()
+
 
 def assign_folds(labels: Ints, groups: Ints, count: int, seed: int) -> Ints:
     """Each photo's fold. Largest group first, each goes to the fold that has least of its classes."""

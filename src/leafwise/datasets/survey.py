@@ -66,10 +66,10 @@ def survey_photos(
         path = dataset.samples[row].path
         try:
             picture, sides = read_picture_and_size(path, max(at_least, _LANDMARK_SIDE))
+            if also:
+                also(row, picture)
         except PhotoError as error:
             return str(error)
-        if also:
-            also(row, picture)
         greys[row] = np.asarray(
             picture.convert("L").resize(
                 (_LANDMARK_SIDE, _LANDMARK_SIDE), Image.Resampling.BILINEAR, reducing_gap=3

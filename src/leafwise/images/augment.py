@@ -42,7 +42,11 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def augment(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: tuple[int, int]) -> Pixels:
     if rng.random() < how.background and (swapped := swap_background(pixels, rng)) is not None:
         pixels = swapped
-    view = _move(pixels, how, rng, size_hw)
+    return recoloured_and_degraded(_move(pixels, how, rng, size_hw), how, rng)
+
+
+def recoloured_and_degraded(view: Pixels, how: Augmentation, rng: np.random.Generator) -> Pixels:
+    """The changes that move no pixel."""
     if how.colour or how.brightness or how.contrast:
         view = _recolour(view, how, rng)
     if how.noise and rng.random() < 0.5:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from leafwise.arrays import Floats, Pixels
+from leafwise.arrays import Flags, Floats, Pixels
 
 _WORKING_SIDE = 64
 # Distances in OpenCV's 8-bit Lab. A border that strays further than this is a scene, not a sheet.
@@ -29,6 +29,20 @@ def leaf_mask(pixels: Pixels) -> Pixels | None:
     # Filling the outline keeps grey lesions, which have the sheet's colour.
     cv2.drawContours(mask, [o for o in outlines if cv2.contourArea(o) > 30], -1, (255,), cv2.FILLED)
     return mask if _LEAF_SHARE[0] < np.count_nonzero(mask) / mask.size < _LEAF_SHARE[1] else None
+
+
+def clutter(pixels: Pixels, leaves: Flags) -> float:
+    """How busy the picture is away from its leaves: 0 for a blank sheet, infinite where none shows."""
+    size_wh = (_WORKING_SIDE, _WORKING_SIDE)
+    covered = cv2.resize(leaves.view(np.uint8) * 255, size_wh, interpolation=cv2.INTER_AREA)
+    clear = cv2.dilate(covered, np.ones((3, 3), np.uint8)) == 0
+    if clear.mean() < _LEAF_SHARE[0]:
+        return np.inf
+    small = cv2.resize(pixels, size_wh, interpolation=cv2.INTER_AREA)
+    lab = cv2.cvtColor(small / np.float32(255), cv2.COLOR_RGB2LAB)
+    # Uneven light has no detail at this scale, and a ruler or a label leaves most of the sheet clear.
+    detail = np.abs(lab - cv2.medianBlur(lab, 5))[clear]
+    return float(np.quantile(detail @ np.array([0.5, 1, 1]), 0.7))
 
 
 def swap_background(pixels: Pixels, rng: np.random.Generator) -> Pixels | None:

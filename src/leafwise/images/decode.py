@@ -2,8 +2,10 @@
 
 import io
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -15,6 +17,8 @@ from leafwise.files import PathLike
 Photo = PathLike | bytes | Image.Image | np.ndarray[Any, Any]
 
 MAX_PIXELS = 300_000_000
+FULL_SIZE = 10**6
+"""An `at_least` that shrinks no photo: JPEG's shrinking decoder loses small spots."""
 # Pillow's only switch for its limit is global, and its default refuses a 200-megapixel phone photo.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
@@ -23,7 +27,29 @@ _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
 _OTHER_FORMATS = ("HEIF", "WEBP", "TIFF", "AVIF")
 # JPEG's shrinking decoder is coarse; leaving the last step to `resize` keeps it close to a full decode.
 _DRAFT_MARGIN = 1.15
+_ORIENTATION = 0x0112
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
+
+
+class Frame(NamedTuple):
+    """How a photo lies in its file."""
+
+    stored_wh: tuple[int, int]
+    orientation: int
+
+    @property
+    def upright_wh(self) -> tuple[int, int]:
+        return self.stored_wh[::-1] if self.orientation in (5, 6, 7, 8) else self.stored_wh
+
+    def turned(self, layer: Pixels) -> Pixels:
+        """Something drawn on the stored pixels, made upright as they are."""
+        image = Image.fromarray(layer)
+        image.getexif()[_ORIENTATION] = self.orientation
+        return np.array(ImageOps.exif_transpose(image))
+
+
+def path_of(photo: Photo) -> str | None:
+    return os.fspath(photo) if isinstance(photo, str | os.PathLike) else None
 
 
 def read_picture(photo: Photo, at_least: int) -> Image.Image:
@@ -33,18 +59,39 @@ def read_picture(photo: Photo, at_least: int) -> Image.Image:
 
 def read_picture_and_size(photo: Photo, at_least: int) -> tuple[Image.Image, tuple[int, int]]:
     """`read_picture`, and the photo's full (long side, short side)."""
-    try:
+    with _as_photo_errors():
         if isinstance(photo, np.ndarray | Image.Image):
             image = _from_array(photo) if isinstance(photo, np.ndarray) else photo
             return _as_seen(ImageOps.exif_transpose(image)), _sides(image)
         with _open(photo) as image:
             sides = _sides(image)
-            if sides[0] * sides[1] > MAX_PIXELS:
-                raise PhotoError(_TOO_LARGE)
             if image.format in ("JPEG", "MPO"):
                 image.draft(None, (int(at_least * _DRAFT_MARGIN),) * 2)
             ImageOps.exif_transpose(image, in_place=True)
             return _as_seen(image), sides
+
+
+def read_mask(path: PathLike) -> Pixels:
+    """(H, W, 3), with its values as they were saved: they are codes, not colours to be managed."""
+    with _as_photo_errors(), _open(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        image.info.pop("icc_profile", None)
+        holds_codes = image.mode.startswith("I") and np.asarray(image).max() < 256
+        return np.asarray(_as_seen(image.convert("L") if holds_codes else image))
+
+
+def read_frame(path: PathLike) -> Frame:
+    with _as_photo_errors(), _open(path) as image:
+        orientation = image.getexif().get(_ORIENTATION, 1)
+        # Pillow gives a TIFF's size as it is once upright.
+        is_swapped = image.format == "TIFF" and orientation in (5, 6, 7, 8)
+        return Frame(image.size[::-1] if is_swapped else image.size, orientation)
+
+
+@contextmanager
+def _as_photo_errors() -> Iterator[None]:
+    try:
+        yield
     except PhotoError:
         raise
     except IsADirectoryError as error:
@@ -77,6 +124,11 @@ def fitted(picture: Image.Image, size_hw: tuple[int, int]) -> Image.Image:
     return picture.resize(size_hw[::-1], Image.Resampling.BILINEAR, reducing_gap=3)
 
 
+def resized(picture: Image.Image, size_wh: tuple[int, int], box: tuple[int, int, int, int]) -> Pixels:
+    """A part of a picture, as a segmenter sees it in training and inference."""
+    return np.asarray(picture.resize(size_wh, Image.Resampling.BILINEAR, box, reducing_gap=2))
+
+
 def halved(view: Pixels | Image.Image) -> Pixels:
     """What a model glances at."""
     return np.asarray((view if isinstance(view, Image.Image) else Image.fromarray(view)).reduce(2))
@@ -90,9 +142,13 @@ def lies_across(picture: Image.Image, size_hw: tuple[int, int]) -> bool:
 def _open(photo: PathLike | bytes) -> Image.Image:
     source = io.BytesIO(photo) if isinstance(photo, bytes) else os.fspath(photo)
     try:
-        return Image.open(source, formats=_COMMON_FORMATS)
+        image = Image.open(source, formats=_COMMON_FORMATS)
     except UnidentifiedImageError:
-        return Image.open(source, formats=_other_formats())
+        image = Image.open(source, formats=_other_formats())
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise PhotoError(_TOO_LARGE)
+    return image
 
 
 @cache

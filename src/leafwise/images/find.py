@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,11 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def photos_under(folder: Path) -> list[Path]:
-    """Every photo at any depth, in natural order. Links are followed, each folder once."""
+    return files_under(folder, PHOTO_SUFFIXES)
+
+
+def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
+    """At any depth, in natural order. Links are followed, each folder once."""
     found: list[Path] = []
     visited: set[str] = set()
 
@@ -43,7 +47,7 @@ def photos_under(folder: Path) -> list[Path]:
         visited.add(real)
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
         paths = (Path(parent, name) for name in sorted(files, key=natural_key) if not is_clutter(name))
-        found += [path for path in paths if path.suffix.lower() in PHOTO_SUFFIXES]
+        found += [path for path in paths if path.suffix.lower() in suffixes]
     return found
 
 

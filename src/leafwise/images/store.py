@@ -1,5 +1,6 @@
 """Decoded photos, kept so that none is decoded twice."""
 
+import io
 import math
 import tempfile
 import threading
@@ -14,26 +15,27 @@ MEMORY_BYTES = 512 * 2**20
 
 
 class PixelStore:
-    """Arrays of one shape, by number: in memory up to `MEMORY_BYTES`, and past that in a nameless file."""
+    """Arrays of about `shape`, by number: in memory up to `MEMORY_BYTES`, then in a nameless file."""
 
     def __init__(self, shape: tuple[int, ...], count: int, folder: Path | None = None) -> None:
         self.shape = shape
-        self._bytes_each = math.prod(shape)
+        self._places: dict[int, tuple[int, tuple[int, ...]]] = {}
         self._lock = threading.Lock()
-        self._file = tempfile.SpooledTemporaryFile(dir=str(folder) if folder else None)  # noqa: SIM115
-        if count * self._bytes_each > MEMORY_BYTES:
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=str(folder) if folder else None)  # noqa: SIM115
+        if count * math.prod(shape) > MEMORY_BYTES:
             self._file.rollover()
 
     def __setitem__(self, index: int, pixels: Pixels) -> None:
         with self._lock:
-            self._file.seek(index * self._bytes_each)
+            self._places[index] = self._file.seek(0, io.SEEK_END), pixels.shape
             self._file.write(pixels.tobytes())
 
     def __getitem__(self, index: int) -> Pixels:
+        start, shape = self._places[int(index)]
         with self._lock:
-            self._file.seek(int(index) * self._bytes_each)
-            data = self._file.read(self._bytes_each)
-        return np.frombuffer(data, np.uint8).reshape(self.shape)
+            self._file.seek(start)
+            data = self._file.read(math.prod(shape))
+        return np.frombuffer(data, np.uint8).reshape(shape)
 
     def __enter__(self) -> Self:
         return self

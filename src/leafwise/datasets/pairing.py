@@ -1,0 +1,61 @@
+"""Finding the mask or annotation file that belongs to each photo."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from leafwise.errors import LeafwiseError, listing
+from leafwise.names import name_key
+
+MASK_FOLDER = re.compile(
+    r"(.*_)?(masks?|annotations?)|labels?|anns?|gt|ground_?truth|seg|segmentations?(_?class(_?png)?)?"
+    r"|掩膜|掩码|标注"
+)
+_OTHER_FOLDER = re.compile(r"(.*_)?(images?|imgs?|photos?|jpe?g(images)?|xmls?|jsons?|txts?)|图片|图像|原图")
+_MASK_ENDING = re.compile(r"(.+?)[_.](mask|label|pseudo|gt|seg|掩膜)")
+
+
+def split_masks(pictures: list[Path], root: Path) -> tuple[list[Path], list[Path]]:
+    """(photos, masks). A mask lies in a folder named for masks, or has a name like `1_mask.png`."""
+    stems = {name_key(path.stem) for path in pictures}
+
+    def is_mask(path: Path) -> bool:
+        ending = _MASK_ENDING.fullmatch(name_key(path.stem))
+        return any(map(MASK_FOLDER.fullmatch, _folders(path, root))) or bool(ending and ending[1] in stems)
+
+    masks = dict.fromkeys(filter(is_mask, pictures))
+    return [path for path in pictures if path not in masks], list(masks)
+
+
+def pair_by_name(photos: list[Path], files: Iterable[Path], root: Path) -> dict[Path, list[Path]]:
+    """The files named after each photo. Folders decide only between photos of one name."""
+    by_stem: defaultdict[str, list[Path]] = defaultdict(list)
+    for photo in photos:
+        by_stem[name_key(photo.stem)].append(photo)
+    places = {_place(photo, root) for photo in photos}
+    paired: defaultdict[Path, list[Path]] = defaultdict(list)
+    for file in files:
+        stem, place = name_key(file.stem), _place(file, root)
+        ending = _MASK_ENDING.fullmatch(stem)
+        bare = ending[1] if ending else re.sub(r"\.(jpe?g|png|bmp|tiff?|webp|heic)$", "", stem)
+        named = by_stem.get(stem) or by_stem.get(bare, [])
+        # A stray `test/1.xml` must not label `train/1.jpg`.
+        owners = [photo for photo in named if place not in places or _place(photo, root) == place]
+        if len(owners) > 1:
+            raise LeafwiseError(f"{file} could belong to any of {listing(owners, 3)}. Rename them apart.")
+        for photo in owners:
+            paired[photo].append(file)
+    return paired
+
+
+def _folders(path: Path, root: Path) -> list[str]:
+    return [name_key(name) for name in path.relative_to(root).parts[:-1]]
+
+
+def _place(path: Path, root: Path) -> tuple[str, ...]:
+    """The same for `images/train` and `labels/train`."""
+    folders = _folders(path, root)
+    return tuple(
+        name for name in folders if not (MASK_FOLDER.fullmatch(name) or _OTHER_FOLDER.fullmatch(name))
+    )

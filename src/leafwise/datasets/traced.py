@@ -1,0 +1,142 @@
+"""Photos whose lesions are traced or boxed, whatever format that came in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from leafwise.arrays import Pixels
+from leafwise.datasets.dataset import Dataset, Sample, part_in
+from leafwise.datasets.legend import Legend, make_legend
+from leafwise.datasets.lookup import PhotoIndex
+from leafwise.datasets.pairing import pair_by_name, split_masks
+from leafwise.datasets.raster import LeafFinder, drawn_roles, mask_roles
+from leafwise.datasets.rows import read_text
+from leafwise.datasets.shapes import Drawing, read_drawings
+from leafwise.errors import LeafwiseError, PhotoError, listing
+from leafwise.files import PathLike
+from leafwise.images.decode import read_frame
+from leafwise.images.find import PHOTO_SUFFIXES, files_under, subfolders
+from leafwise.severity.leaf_map import LEAF, LESION
+
+# A mask's path, shapes, or why the file of shapes cannot be read.
+Tracing = Path | Drawing | str
+
+# Where a photo has several, the more exact wins.
+_SHAPE_SUFFIXES = (".json", ".xml", ".txt")
+_NAME_LISTS = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
+
+
+class _YoloData(msgspec.Struct):
+    names: list[str | int] | dict[int, str | int]
+
+
+@dataclass(frozen=True)
+class Traced:
+    dataset: Dataset
+    tracings: dict[Path, Tracing]
+    legend: Legend
+
+    @property
+    def from_boxes(self) -> bool:
+        """Whether most lesions are only boxed."""
+        drawings = [tracing for tracing in self.tracings.values() if isinstance(tracing, Drawing)]
+        kinds = [s.kind for d in drawings for s in d.shapes if self.legend.names[s.name] == LESION]
+        return kinds.count("box") > len(kinds) / 2 and len(drawings) > len(self.tracings) / 2
+
+    @property
+    def has_outlines(self) -> bool:
+        """Whether leaves are traced too."""
+        return LEAF in (*self.legend.colours.values(), *self.legend.names.values())
+
+    def roles(self, photo: Path, find_leaf: LeafFinder) -> Pixels:
+        """Each pixel's, at the upright photo's full size."""
+        tracing = self.tracings[photo]
+        if isinstance(tracing, str):
+            raise PhotoError(tracing.rstrip("."))
+        if isinstance(tracing, Path):
+            return mask_roles(tracing, self.legend.colours, read_frame(photo), find_leaf)
+        return drawn_roles(tracing, self.legend.names, read_frame(photo), find_leaf)
+
+
+def find_traced(data: PathLike, legend: Mapping[str, str] | None = None) -> Traced | None:
+    """None for class folders, and for photos with no tracings."""
+    root = Path(data)
+    if not root.is_dir():
+        return None
+    files = files_under(root, {*PHOTO_SUFFIXES, *_SHAPE_SUFFIXES, ".names", ".yaml"})
+    photos, masks = split_masks([path for path in files if path.suffix.lower() in PHOTO_SUFFIXES], root)
+    tracings, strays = _drawings(photos, files, root)
+    for photo, own in pair_by_name(photos, masks, root).items():
+        if len(own) > 1:
+            raise LeafwiseError(f"{photo} has several masks: {listing(own, 3)}. Keep one.")
+        tracings[photo] = own[0]
+    usable = [tracing for tracing in tracings.values() if not isinstance(tracing, str)]
+    in_classes = len(subfolders(root)) > 1 and not masks and len(usable) < len(photos) / 2
+    if in_classes or not (tracings or strays):
+        return None
+    if not usable:
+        raise LeafwiseError(f"No tracing in {root} can be used. {[*tracings.values(), *strays][0]}")
+    names = (shape.name for tracing in usable if isinstance(tracing, Drawing) for shape in tracing.shapes)
+    made = make_legend([tracing for tracing in usable if isinstance(tracing, Path)], names, legend or {})
+    samples = [Sample(photo, "traced", part_in(photo, root)) for photo in photos if photo in tracings]
+    return Traced(Dataset(str(data), samples, [], strays, len(photos) - len(samples)), tracings, made)
+
+
+def read_traced(data: PathLike, legend: Mapping[str, str] | None = None) -> Traced:
+    if traced := find_traced(data, legend):
+        return traced
+    raise LeafwiseError(
+        f"{data} is not a folder of traced photos. Each needs a mask (images/1.jpg and masks/1.png), or a "
+        "LabelMe, COCO, Pascal VOC or YOLO annotation."
+    )
+
+
+def _drawings(photos: list[Path], files: list[Path], root: Path) -> tuple[dict[Path, Tracing], list[str]]:
+    """(each photo's, what names no photo)"""
+    candidates = [path for suffix in _SHAPE_SUFFIXES for path in files if path.suffix.lower() == suffix]
+    if not candidates:
+        return {}, []
+    paired, names = pair_by_name(photos, candidates, root), _yolo_names(files)
+    found: dict[Path, Tracing] = {}
+    for photo, own in paired.items():
+        try:
+            if isinstance(
+                drawing := next(filter(None, (read_drawings(f, names) for f in own)), None), Drawing
+            ):
+                found[photo] = drawing
+        except LeafwiseError as error:
+            found[photo] = str(error)
+    claimed, strays = {file for own in paired.values() for file in own}, []
+    index = PhotoIndex(photos, root)
+    for file in (path for path in candidates if path.suffix.lower() == ".json" and path not in claimed):
+        try:
+            coco = read_drawings(file, names)
+        except LeafwiseError as error:
+            strays.append(str(error))
+            continue
+        for name, drawing in coco.items() if isinstance(coco, dict) else ():
+            matches = index.find(name)
+            # Each split's file often names its photos without their folder.
+            matches = [p for p in matches if len(matches) == 1 or p.is_relative_to(file.parent)]
+            if len(matches) > 1:
+                raise LeafwiseError(f"{file}: '{name}' could be any of {listing(matches, 3)}.")
+            if matches:
+                found.setdefault(matches[0], drawing)
+            else:
+                strays.append(f"{file}: {name}")
+    return found, strays
+
+
+def _yolo_names(files: list[Path]) -> list[str]:
+    path = next((path for name in _NAME_LISTS for path in files if path.name.lower() == name), None)
+    if path is None:
+        return []
+    if path.suffix.lower() != ".yaml":
+        return [line.strip() for line in read_text(path).strip().splitlines()]
+    try:
+        names = msgspec.yaml.decode(read_text(path), type=_YoloData, strict=False).names
+    except msgspec.MsgspecError as error:
+        raise LeafwiseError(f"{path} has no list of class names: {error}.") from error
+    return [str(names[n]) for n in (sorted(names) if isinstance(names, dict) else range(len(names)))]

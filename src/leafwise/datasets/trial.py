@@ -1,0 +1,178 @@
+"""A trial sheet, and joining results to it by file and leaf."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from leafwise.datasets.lookup import PhotoIndex
+from leafwise.datasets.rows import PHOTO_HEADER, Headed, plain_number, read_headed
+from leafwise.datasets.saved_results import LEAF_HEADER, SavedResult, leaf_number
+from leafwise.errors import LeafwiseError, listing
+from leafwise.names import name_key, number_in
+from leafwise.severity.summary import Date
+
+_REPLICATE = r"rep(?:licate|lication|etition)?(?:[ _-]?(?:no\.?|id))?|重复"
+_UNITS = (_REPLICATE, "block|区组", r"plot(?:[ _-]?(?:no\.?|id))?|小区号?")
+_DATES = ("date|日期|调查日期", r"days?|dai|dpi|dat|天数")
+_DATE_ORDERS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%Y%m%d")
+_MOST_DAYS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class SheetRow:
+    where: str
+    photo: str
+    leaf: int | None
+    group: tuple[str, ...]
+    replicate: str | None
+    date: Date | None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    by: list[str]
+    rows: list[SheetRow]
+    replicates: str | None
+    """The column that tells them apart."""
+    incomplete: list[str]
+
+
+def read_sheet(path: Path, by: Sequence[str]) -> Sheet:
+    table = read_headed(path, PHOTO_HEADER)
+    if table is None:
+        raise LeafwiseError(f"{path} has no header row. It needs a column named file (or image, 图片).")
+    grouping = [_named_column(table, name) for name in by]
+    photo, leaf = table.column(PHOTO_HEADER, "file"), table.column(LEAF_HEADER, "leaf")
+    replicate, date = (
+        next((n for pattern in patterns if (n := table.column(pattern, role)) is not None), None)
+        for role, patterns in (("replicate", _UNITS), ("date", _DATES))
+    )
+    needed = [n for n in (photo, *grouping, replicate, date) if n is not None]
+    complete, incomplete = [], []
+    for number, row in table.rows():
+        if empty := [table.header[n] for n in needed if not row[n]]:
+            incomplete.append(f"{path.name}, row {number}: no {listing(empty)}")
+        else:
+            complete.append((f"{path.name}, row {number}", row))
+    dates = {} if date is None else _dates({row[date] for _, row in complete}, path)
+    spellings: dict[tuple[int, str], str] = {}
+
+    def value(row: list[str], column: int) -> str:
+        """`Control` and `control ` are one treatment, under the spelling that comes first."""
+        if column == date:
+            return dates[row[column]].text
+        return spellings.setdefault((column, " ".join(row[column].casefold().split())), row[column])
+
+    rows = [
+        SheetRow(
+            where,
+            row[needed[0]],
+            None if leaf is None else leaf_number(row[leaf], where),
+            tuple(value(row, column) for column in grouping),
+            None if replicate is None else plain_number(value(row, replicate)),
+            None if date is None else dates[row[date]],
+        )
+        for where, row in complete
+    ]
+    names = [table.header[column] for column in grouping]
+    return Sheet(names, rows, None if replicate is None else table.header[replicate], incomplete)
+
+
+def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResult, SheetRow]], list[str]]:
+    """(each leaf with its row, a line for each row or result that is left out)"""
+    by_photo: defaultdict[Path, list[SavedResult]] = defaultdict(list)
+    for result in results:
+        by_photo[Path(result.path)].append(result)
+    index, unjoined = PhotoIndex(by_photo), list(sheet.incomplete)
+    rows_of: defaultdict[Path, dict[int | None, SheetRow]] = defaultdict(dict)
+    for row in sheet.rows:
+        matches = index.find(row.photo)
+        if len(matches) > 1:
+            raise LeafwiseError(
+                f"{row.where}: '{row.photo}' could be any of {listing(matches, 3)}. Write its folder too."
+            )
+        if not matches:
+            unjoined.append(f"{row.where}: no result for {row.photo}")
+            continue
+        first = rows_of[matches[0]].setdefault(row.leaf, row)
+        if _meaning(first) != _meaning(row):
+            raise LeafwiseError(
+                f"{row.where}: '{row.photo}' is listed earlier with other values. If the rows are its "
+                "leaves, number them in a column named leaf."
+            )
+    joined = []
+    for photo, own in by_photo.items():
+        pairs, left_out = _join_photo(own, rows_of[photo])
+        joined += pairs
+        unjoined += left_out
+    return joined, unjoined
+
+
+def _join_photo(
+    results: list[SavedResult], rows: dict[int | None, SheetRow]
+) -> tuple[list[tuple[SavedResult, SheetRow]], list[str]]:
+    path = results[0].path
+    usable = [r for r in results if r.status == "ok" and (r.percent is not None or r.grade or r.label)]
+    unjoined = [f"{r.where}: {path} has no figure (status {r.status})" for r in results if r not in usable]
+    numbers = [result.leaf for result in usable if result.leaf]
+    if len(set(numbers)) < len(numbers):
+        raise LeafwiseError(f"The results hold a leaf of {path} twice. Keep one measurement of each photo.")
+    found = {result.leaf or 1 for result in usable}
+    missing = [row for leaf, row in rows.items() if leaf and leaf not in found]
+    # One missed leaf shifts every later one, which matters once the leaves differ in the sheet.
+    if (
+        usable
+        and any((row.leaf or 0) > max(found) for row in missing)
+        and len(set(map(_meaning, rows.values()))) > 1
+    ):
+        cause = f"{path} has {len(found)} leaves in the results and more in the sheet, so none is joined"
+        return [], unjoined + [f"{row.where}: {cause}" for row in rows.values()]
+    unjoined += [f"{row.where}: no result for leaf {row.leaf} of {path}" for row in missing]
+    joined = []
+    for result in usable:
+        if row := rows.get(result.leaf or 1, rows.get(None)):
+            joined.append((result, row))
+        else:
+            unjoined.append(f"{result.where}: no row in the sheet for leaf {result.leaf or 1} of {path}")
+    return joined, unjoined
+
+
+def _meaning(row: SheetRow) -> tuple[object, ...]:
+    return row.group, row.replicate, row.date
+
+
+def _named_column(table: Headed, name: str) -> int:
+    found = [n for n, cell in enumerate(table.header) if name_key(cell) == name_key(name)]
+    if len(found) != 1:
+        raise LeafwiseError(
+            f"--by: {table.path} has {len(found) or 'no'} columns named '{name}'. "
+            f"Its columns are: {listing(filter(None, table.header), 30)}."
+        )
+    return found[0]
+
+
+def _dates(cells: set[str], path: Path) -> dict[str, Date]:
+    """The whole column is read in one order of year, month and day, and only if just one fits."""
+    days = {cell: day for cell in cells if (day := number_in(cell)) is not None and abs(day) < _MOST_DAYS}
+    if len(days) == len(cells):
+        return {cell: Date(day, f"{day:g}") for cell, day in days.items()}
+    readings = []
+    for order in _DATE_ORDERS:
+        try:
+            plain = (re.sub("[/.年月]", "-", re.split("[ T日]", cell)[0]) for cell in cells)
+            reading = dict(zip(cells, (datetime.strptime(text, order).date() for text in plain), strict=True))
+        except ValueError:
+            continue
+        readings += [] if reading in readings else [reading]
+    if len(readings) != 1:
+        cause = (
+            "could be day first or month first" if readings else "are not all dates, or all numbers of days"
+        )
+        raise LeafwiseError(
+            f"{path}: the dates {listing(sorted(cells), 5)} {cause}. Write them as 2026-06-30."
+        )
+    first = min(readings[0].values())
+    return {cell: Date((day - first).days, day.isoformat()) for cell, day in readings[0].items()}
