@@ -16,6 +16,7 @@ LAYERS = [
     "recipes",
     "model",
     "datasets",
+    "severity",
     "metrics",
     "images",
 ]
@@ -27,6 +28,7 @@ GRADIENT_LOOP = {
     "loop",
     "onnx_export",
     "pace",
+    "pixel_lesson",
     "published",
     "teacher",
     "weights",

@@ -2,6 +2,10 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
+from leafwise.images.drawn import draw_tray
 from leafwise.recipes.load import load_recipe
 from leafwise.studies.study import load_study, variants_of
 
@@ -27,6 +31,13 @@ def test_the_comparison_examples_run(leaves, tmp_path, monkeypatch, capsys):
     assert "best" in capsys.readouterr().out
     Path("mine.toml").write_text(example("comparing.md", "toml"))
     assert len(variants_of(*load_study("mine.toml"), {}, {}, None, None)[0]) == 7
+
+
+def test_the_measuring_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(draw_tray([["blight"] * 3] * 2, np.random.default_rng(0))[0]).save("tray.jpg")
+    exec(example("severity.md", "python"), {})
+    assert [line[0] for line in capsys.readouterr().out.splitlines()] == list("123456")
 
 
 def test_the_recipe_example_loads(tmp_path):

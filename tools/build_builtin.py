@@ -1,6 +1,8 @@
 """Builds the built-in model from the public sets' `train` folders, and scores it on their `test` folders.
 
 python tools/build_builtin.py DATA
+
+This makes the classifier alone: run build_segmenter.py after it.
 """
 
 import argparse

@@ -14,7 +14,7 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
     from leafwise.model.classifier import Model, load
-    from leafwise.model.results import Diagnosis
+    from leafwise.model.results import Diagnosis, Measurement
     from leafwise.workflows.check import check
     from leafwise.workflows.compare import compare
     from leafwise.workflows.demo import demo
@@ -23,11 +23,14 @@ if TYPE_CHECKING:
     from leafwise.workflows.export import export
     from leafwise.workflows.info import info
     from leafwise.workflows.list_recipes import list_recipes
+    from leafwise.workflows.measure import measure
+    from leafwise.workflows.summarize import summarize
     from leafwise.workflows.train import train
 
 __all__ = [
     "Diagnosis",
     "LeafwiseError",
+    "Measurement",
     "Model",
     "check",
     "compare",
@@ -38,10 +41,17 @@ __all__ = [
     "info",
     "list_recipes",
     "load",
+    "measure",
+    "summarize",
     "train",
 ]
 
-_NOT_VERBS = {"Diagnosis": "model.results", "Model": "model.classifier", "load": "model.classifier"}
+_NOT_VERBS = {
+    "Diagnosis": "model.results",
+    "Measurement": "model.results",
+    "Model": "model.classifier",
+    "load": "model.classifier",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -54,6 +54,11 @@ def require_writable(path: Path) -> None:
         raise LeafwiseError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def numbered_stem(photo: str | None, index: int, count: int) -> str:
+    """For a picture made from a photo. Numbered, since photos in different folders often share a name."""
+    return f"{str(index + 1).zfill(len(str(count)))}_{portable_name(Path(photo or 'photo').stem)}"
+
+
 def portable_name(name: str) -> str:
     """Part of a file name, without the characters that Windows refuses."""
     return re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", name)[:60]

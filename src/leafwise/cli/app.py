@@ -26,11 +26,11 @@ def app() -> None:
 
 @app.command()
 @argument("paths", metavar="PATH...", nargs=-1, required=True)
-@option("--model", metavar="FILE", default="builtin", show_default=True, help="A .leafwise file.")
+@options.model
 @options.crop
 @option("--together", is_flag=True, help="One answer for several leaves of one plant.")
 @option("--explain", metavar="DIR", help="Save heat maps of where it looked.")
-@option("--out", metavar="FILE", help="Save the results as .csv or .xlsx.")
+@options.table
 @options.output
 def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool, **given: Any) -> None:
     """Name the disease on each photo.
@@ -51,51 +51,128 @@ def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool,
         write_table(table, diagnosis_rows(shown, loaded.card.common_names(terminal.words.lang)))
     else:
         deque(shown, maxlen=0)
-    for saved in filter(None, (table, given["explain"])):
-        terminal.note("saved", path=saved)
-    if counts["error"]:
-        terminal.note("failed", count=counts["error"])
-        sys.exit(NOTHING_DONE if counts["error"] == counts.total() else SOME_FAILED)
+    _conclude_photos(terminal, counts, table, given["explain"])
+
+
+@app.command()
+@argument("paths", metavar="PATH...", nargs=-1, required=True)
+@options.model
+@options.scale
+@option("--pixels-per-mm", metavar="N", type=float, help="Give sizes in millimetres too.")
+@option("--leaves", metavar="N", type=int, help="Make a photo with any other number of leaves an error.")
+@option("--overlays", metavar="DIR", help="Save each photo with its leaves numbered and lesions outlined.")
+@options.table
+@options.output
+def measure(paths: tuple[str, ...], out: str | None, as_json: bool, **given: Any) -> None:
+    """Measure how much of each leaf is diseased.
+
+    Leaves lie apart on a plain background. They are numbered in rows from the top, each from the left.
+    """
+    from leafwise.cli import show
+    from leafwise.files import output_path
+    from leafwise.reports.tables import TABLE_SUFFIXES, measurement_rows, write_table
+    from leafwise.workflows.measure import stream_measurements
+
+    terminal, table = (
+        Terminal(given["lang"]),
+        output_path(out, *TABLE_SUFFIXES, inputs=[given["scale"]]) if out else None,
+    )
+    counts: Counter[str] = Counter()
+    results = show.counted(stream_measurements(paths, **given, progress=terminal), counts)
+    shown = show.as_json(results) if as_json else show.as_leaf_table(results, terminal.words)
+    if table:
+        write_table(table, measurement_rows(shown, given["pixels_per_mm"] is not None))
+    else:
+        deque(shown, maxlen=0)
+    _conclude_photos(terminal, counts, table, given["overlays"])
+
+
+@app.command()
+@argument("results")
+@argument("more_columns", metavar="", nargs=-1)
+@option("--sheet", metavar="TABLE", required=True, help="File, leaf, and plot, variety, replicate, date...")
+@option("--by", metavar="COLUMN...", multiple=True, required=True, help="A row for each value of these.")
+@options.scale
+@option("--top-grade", metavar="N", type=float, help="For the severity index, where no scale says it.")
+@option("--resistance", metavar="EDGES", help="The upper edges of HR, R, MR, MS and S: 1,10,25,50,75.")
+@option(
+    "--resistance-by",
+    type=click.Choice(["percent", "index", "diameter", "area"]),
+    default="percent",
+    help="Mean percent (the default), severity index, or lesion size in mm.",
+)
+@options.table
+@options.output
+def summarize(by: tuple[str, ...], more_columns: tuple[str, ...], as_json: bool, **given: Any) -> None:
+    """Sum up a trial: incidence, severity, index, AUDPC and resistance.
+
+    RESULTS is what measure or diagnose saved.
+    """
+    from leafwise.cli import show
+
+    terminal = Terminal(given["lang"])
+    summary = leafwise.summarize(**given, by=",".join(by + more_columns), progress=terminal)
+    if as_json:
+        show.show_json([row.to_dict() for row in summary.rows])
+    else:
+        show.show_summary(summary.rows, terminal.words)
+    if summary.unjoined:
+        sys.exit(SOME_FAILED)
 
 
 @app.command()
 @option("--out", metavar="FILE", required=True, help="The model file to write: NAME.leafwise.")
 @option("--recipe", metavar="NAME", help=_BY_NAME)
+@option(
+    "--lesions", metavar="DIR", help="Also measure: from these traced photos, or as a model or builtin does."
+)
+@options.legend
 @options.training
 @options.data
 @options.plots
 @options.output
 def train(as_json: bool, **given: Any) -> None:
-    """Train a model on labelled photos, with a report."""
-    from leafwise.reports.verdict import score_sentences
+    """Train a model on labelled or traced photos, with a report."""
+    from leafwise.model.card import Card
+    from leafwise.reports.verdict import card_sentences
 
     terminal = Terminal(given["lang"])
     card = leafwise.train(**given, progress=terminal)
-    _conclude(as_json, card, score_sentences(card.scores, terminal.words), card.data.unreadable)
+    unreadable = card.data.unreadable if isinstance(card, Card) else 0
+    unreadable += card.measuring.unreadable if card.measuring else 0
+    _conclude(as_json, card, card_sentences(card, terminal.words), unreadable)
 
 
 @app.command()
 @argument("model")
 @options.crop
 @options.data
+@options.legend
 @option("--report", metavar="FILE", help="The report.  [default: ./MODEL.evaluation.html]")
 @options.plots
 @option("--out", metavar="FILE", help="Save each photo's prediction as .csv or .xlsx.")
 @options.output
 def evaluate(report: str | None, as_json: bool, **given: Any) -> None:
-    """Score a model on labelled photos, and write a report.
+    """Score a model on labelled or traced photos, and write a report.
 
     MODEL is a .leafwise file, or builtin.
     """
-    from leafwise.reports.verdict import score_sentences
+    from leafwise.metrics.scores import Scores
+    from leafwise.reports.verdict import measuring_sentences, score_sentences
 
     terminal, report = Terminal(given["lang"]), report or f"{Path(given['model']).stem}.evaluation.html"
     scores = leafwise.evaluate(**given, report=report, progress=terminal)
-    _conclude(as_json, scores, score_sentences(scores, terminal.words), len(scores.unreadable or ()))
+    sentences = (
+        score_sentences(scores, terminal.words)
+        if isinstance(scores, Scores)
+        else measuring_sentences(scores, terminal.words)
+    )
+    _conclude(as_json, scores, sentences, len(scores.unreadable or ()))
 
 
 @app.command()
 @options.data
+@options.legend
 @option("--report", metavar="FILE", default="leafwise-check.html", show_default=True, help="The report.")
 @options.output
 def check(as_json: bool, **given: Any) -> None:
@@ -155,10 +232,13 @@ def recipes(name: str | None, study: str | None, as_json: bool, lang: str | None
 @argument("model")
 @option("--out", metavar="FILE", required=True, help="The file to write: NAME.onnx.")
 @option("--photos", metavar="PATH", multiple=True, help="Check the export on these.")
+@option("--segmenter", is_flag=True, help="The graph that measures, not the classifier.")
 @options.output
-def export(model: str, out: str, photos: tuple[str, ...], as_json: bool, lang: str | None) -> None:
+def export(
+    model: str, out: str, photos: tuple[str, ...], segmenter: bool, as_json: bool, lang: str | None
+) -> None:
     """Write a model as one self-contained ONNX graph."""
-    done = leafwise.export(model, out, photos=photos or None)
+    done = leafwise.export(model, out, photos=photos or None, segmenter=segmenter)
     sentence = Terminal(lang).words("exported", path=done.path, count=done.checked, agreed=done.agreed)
     _conclude(as_json, done, [sentence])
 
@@ -181,15 +261,20 @@ def info(model: str, as_json: bool, lang: str | None) -> None:
 @option("--out", metavar="DIR", default="leafwise-demo", show_default=True, help="Where its files go.")
 @options.output
 def demo(out: str, as_json: bool, lang: str | None) -> None:
-    """Take the tour: train, evaluate and diagnose on drawn leaves."""
+    """Take the tour: train, evaluate, diagnose and measure on drawn leaves."""
     from leafwise.cli import show
 
     terminal = Terminal(lang)
     tour = leafwise.demo(out, lang=lang, progress=terminal)
     if as_json:
-        show.show_json(vars(tour) | {"diagnoses": [result.to_dict() for result in tour.diagnoses]})
+        results = {
+            key: [one.to_dict() for one in getattr(tour, key)] for key in ("diagnoses", "measurements")
+        }
+        show.show_json(vars(tour) | results)
         return
-    list(show.as_table(tour.diagnoses, leafwise.info(tour.model), terminal.words))
+    list(show.as_table(tour.diagnoses, leafwise.load(tour.model).card, terminal.words))
+    print()
+    list(show.as_leaf_table(tour.measurements, terminal.words))
     show.show_lines(["", terminal.words("demo_end"), f"    {_own_command()} diagnose your-photo.jpg"])
 
 
@@ -203,6 +288,14 @@ def _own_command() -> str:
     script = Path(sys.executable).with_name("leafwise")
     text = str(script.relative_to(Path.cwd()) if script.is_relative_to(Path.cwd()) else script)
     return f'"{text}"' if " " in text else text
+
+
+def _conclude_photos(terminal: Terminal, counts: Counter[str], *outputs: object) -> None:
+    for saved in filter(None, outputs):
+        terminal.note("saved", path=saved)
+    if counts["error"]:
+        terminal.note("failed", count=counts["error"])
+        sys.exit(NOTHING_DONE if counts["error"] == counts.total() else SOME_FAILED)
 
 
 def _conclude(as_json: bool, result: object, sentences: list[str], unreadable: int = 0) -> None:

@@ -47,6 +47,20 @@ data = _together(
     option("--class-names", metavar="FILE", help="A table of class ids and their names."),
     option("--classes", metavar="A,B", help="Use only these classes."),
 )
+legend = option(
+    "--legend",
+    metavar="KEY=ROLE",
+    multiple=True,
+    callback=key_values,
+    help="Whether a mask colour or shape name is background, leaf, lesion or ignore: 0,176,0=leaf.",
+)
+model = option("--model", metavar="FILE", default="builtin", show_default=True, help="A .leafwise file.")
+table = option("--out", metavar="FILE", help="Save the results as .csv or .xlsx.")
+scale = option(
+    "--scale",
+    metavar="S",
+    help="horsfall-barratt (the default), china-0-9, coffee, a table, or upper edges: 0=0,1=5,2=25,3.",
+)
 training = _together(
     option("--from", "start", metavar="MODEL", help="Start from builtin, a model, or a weights file."),
     option(

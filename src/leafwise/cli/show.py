@@ -5,21 +5,23 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
 from leafwise.cli.terminal import printable
 from leafwise.language import Words
-from leafwise.model.card import Card
-from leafwise.model.results import Diagnosis
-from leafwise.reports.verdict import score_sentences
+from leafwise.model.card import Card, MeasuringCard
+from leafwise.model.results import Diagnosis, Measurement
+from leafwise.reports.verdict import card_sentences
 
 if TYPE_CHECKING:
+    from leafwise.severity.summary import GroupSummary
     from leafwise.studies.table import Row
     from leafwise.workflows.list_recipes import Listed
 
-_ANSWER_WIDTH = 36
+_ANSWER_WIDTH, _ANY_WIDTH = 36, 1000
+Result = TypeVar("Result", Diagnosis, Measurement)
 
 
 def show_json(value: object) -> None:
@@ -32,13 +34,13 @@ def show_lines(lines: Iterable[str]) -> None:
         print(printable(line))
 
 
-def counted(results: Iterable[Diagnosis], counts: Counter[str]) -> Iterator[Diagnosis]:
+def counted(results: Iterable[Result], counts: Counter[str]) -> Iterator[Result]:
     for result in results:
         counts[result.status] += 1
         yield result
 
 
-def as_json(results: Iterable[Diagnosis]) -> Iterator[Diagnosis]:
+def as_json(results: Iterable[Result]) -> Iterator[Result]:
     """Print each result as it passes."""
     separator = "["
     for result in results:
@@ -63,6 +65,8 @@ def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator
                 if result.grade
                 else names[result.label]
             )
+            if result.severity_percent is not None:
+                answer = words("with_severity", name=answer, percent=result.severity_percent)
             confidence = f"{min(result.confidence or 0, 0.99):.0%}"  # No diagnosis is certain.
         elif result.status == "unsure":
             answer = words("perhaps", names=" / ".join(names[c.label] for c in result.candidates[:2]))
@@ -77,7 +81,61 @@ def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator
     show_lines(advice)
 
 
-def show_card(card: Card, words: Words) -> None:
+def as_leaf_table(results: Iterable[Measurement], words: Words) -> Iterator[Measurement]:
+    """Print each result as it passes, then the scale and what to do about photos that gave none."""
+    notes: dict[str, None] = {}
+    for result in results:
+        status, figures, cause = words(f"status_{result.status}"), "", ""
+        if result.status == "ok":
+            values = {"leaf": result.leaf, "percent": result.severity_percent, "grade": result.grade}
+            figures = words("leaf_line", **values, lesions=result.lesion_count)
+            notes[words("on_scale", scale=result.scale)] = None
+            notes |= {words("verdict_from_boxes"): None} if result.from_boxes else {}
+        elif result.status == "error":
+            cause = f": {result.message}"
+        else:
+            notes[f"{status}: {result.message}"] = None
+        show_lines([f"{_padded(status, 11)} {_padded(figures, 47)} {result.path}{cause}"])
+        yield result
+    show_lines(notes)
+
+
+def show_summary(groups: Sequence["GroupSummary"], words: Words) -> None:
+    from leafwise.reports.tables import summary_rows
+
+    (header, *rows), own = summary_rows(groups), len(groups[0].by)
+    names = [*map(printable, header[:own]), *(words(f"column_{key}") for key in header[own:])]
+    cells = [[f"{c:.2f}" if isinstance(c, float) else "" if c is None else c for c in row] for row in rows]
+    _show_table(names, cells, unbroken=range(len(names)))
+
+
+def show_card(card: Card | MeasuringCard, words: Words) -> None:
+    if isinstance(card, Card):
+        _show_classifier(card, words)
+    else:
+        show_lines(card_sentences(card, words))
+    if measuring := card.measuring:
+        facts = {
+            "network": measuring.backbone,
+            "started_from": measuring.started_from,
+            "heading_data": measuring.data,
+        }
+        show_lines(
+            ["", words("heading_measuring"), *(f"{words(key)}: {value}" for key, value in facts.items())]
+        )
+        _show_table(
+            [words(key) for key in ("test_set", "photos", "severity_ccc", "lesion_iou")],
+            [
+                (name, s.count, f"{s.severity_ccc or 0:.3f}", f"{s.lesion_iou or 0:.3f}")
+                for name, s in measuring.other_scores.items()
+            ],
+        )
+    credits = (*(card.credits if isinstance(card, Card) else ()), *(measuring.credits if measuring else ()))
+    rows = [(credit.name, credit.licence, credit.source) for credit in dict.fromkeys(credits)]
+    _show_table([words(key) for key in ("name", "licence", "source")], rows)
+
+
+def _show_classifier(card: Card, words: Words) -> None:
     height, width = card.input_hw
     facts = {
         "recipe": card.recipe.get("name"),
@@ -90,7 +148,7 @@ def show_card(card: Card, words: Words) -> None:
         [
             *(f"{words(key)}: {value}" for key, value in facts.items()),
             "",
-            *score_sentences(card.scores, words),
+            *card_sentences(card, words),
         ]
     )
     _show_table(
@@ -111,8 +169,6 @@ def show_card(card: Card, words: Words) -> None:
             for name, s in card.other_scores.items()
         ],
     )
-    credits = [(credit.name, credit.licence, credit.source) for credit in card.credits]
-    _show_table([words(key) for key in ("name", "licence", "source")], credits)
 
 
 def show_study(rows: Sequence["Row"], words: Words) -> None:
@@ -147,14 +203,16 @@ def _show_table(
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(*header, box=box.SIMPLE_HEAD)
+    table = Table(*header, box=box.SIMPLE_HEAD, collapse_padding=True)
     for number in unbroken:
         table.columns[number].no_wrap = True
     for column in table.columns:
         column.overflow = "fold"
     for row in rows:
         table.add_row(*map(printable, row))
-    Console(markup=False, emoji=False).print(table)
+    # A table with no column to fold runs past a narrow screen, which loses no digit.
+    width = _ANY_WIDTH if all(column.no_wrap for column in table.columns) else None
+    Console(markup=False, emoji=False, width=width).print(table)
 
 
 def _padded(text: str, width: int) -> str:

@@ -9,19 +9,23 @@ import msgspec
 
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike, replacing
-from leafwise.model.card import FORMAT, Card
+from leafwise.model.card import FORMAT, Card, Measuring, MeasuringCard
 
 BUILTIN = "builtin"
 SUFFIX = ".leafwise"
 BUILTIN_PATH = Path(__file__).with_name(BUILTIN + SUFFIX)
 CARD, GRAPH, WEIGHTS, SEEN = "card.json", "classifier.onnx", "weights.safetensors", "seen.safetensors"
+SEGMENTER, SEGMENTER_WEIGHTS, SEGMENTER_SEEN = "segmenter.onnx", f"segmenter-{WEIGHTS}", f"segmenter-{SEEN}"
+CLASSIFIER_MEMBERS = GRAPH, WEIGHTS, SEEN
+SEGMENTER_MEMBERS = SEGMENTER, SEGMENTER_WEIGHTS, SEGMENTER_SEEN
 
 _MAX_UNPACKED_BYTES = 2 * 2**30
 _MAX_CARD_BYTES = 16 * 2**20
 
 
-class _Versioned(msgspec.Struct):
+class _Outline(msgspec.Struct):
     format: int
+    classes: msgspec.Raw = msgspec.Raw()
 
 
 @dataclass(frozen=True)
@@ -29,28 +33,48 @@ class ModelFile:
     """Members are read by name into memory; nothing is ever unpacked to disk."""
 
     path: Path
-    card: Card
+    whole_card: Card | MeasuringCard
+
+    @property
+    def card(self) -> Card:
+        if not isinstance(self.whole_card, Card):
+            raise LeafwiseError(f"{self.path} only measures; it names no disease. Use `leafwise measure`.")
+        return self.whole_card
+
+    @property
+    def measuring(self) -> Measuring:
+        if self.whole_card.measuring is None:
+            raise LeafwiseError(
+                f"{self.path} does not measure. Train it with --lesions DIR, or use the built-in model."
+            )
+        return self.whole_card.measuring
 
     def read(self, member: str) -> bytes:
         return _read_member(self.path, member, _MAX_UNPACKED_BYTES)
+
+
+def names_a_model(source: PathLike) -> bool:
+    return source == BUILTIN or Path(source).suffix.lower() == SUFFIX
 
 
 def open_model(model: PathLike) -> ModelFile:
     path = BUILTIN_PATH if model == BUILTIN else Path(model)
     text = _read_member(path, CARD, _MAX_CARD_BYTES)
     try:
-        version = msgspec.json.decode(text, type=_Versioned).format
-        if version > FORMAT:
+        outline = msgspec.json.decode(text, type=_Outline)
+        if outline.format > FORMAT:
             raise LeafwiseError(
-                f"{path} is in model format {version}, and this leafwise reads up to {FORMAT}. "
+                f"{path} is in model format {outline.format}, and this leafwise reads up to {FORMAT}. "
                 "Upgrade leafwise."
             )
-        return ModelFile(path, msgspec.json.decode(text, type=Card))
+        if len(outline.classes):
+            return ModelFile(path, msgspec.json.decode(text, type=Card))
+        return ModelFile(path, msgspec.json.decode(text, type=MeasuringCard))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(path, error) from error
 
 
-def write_model(path: Path, card: Card, members: dict[str, bytes]) -> None:
+def write_model(path: Path, card: Card | MeasuringCard, members: dict[str, bytes]) -> None:
     text = msgspec.json.format(msgspec.json.encode(card), indent=1)
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, content in {CARD: text, **members}.items():

@@ -1,13 +1,15 @@
 """The card: what a model knows, how it was made, and how well it does."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from leafwise.metrics.agreement import MeasuringScores
 from leafwise.metrics.scores import Scores
 
 FORMAT = 1
 Side = Annotated[int, msgspec.Meta(ge=32, le=2048)]
+LeafSide = Annotated[int, msgspec.Meta(ge=16, le=2048)]
 
 
 class ClassInfo(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -56,6 +58,53 @@ class HardRound(msgspec.Struct, frozen=True):
     kept: bool
 
 
+class Viewing(msgspec.Struct, frozen=True):
+    """How a segmenter looks at a photo."""
+
+    leaf_sides: tuple[LeafSide, LeafSide]
+    """Each leaf is scaled until the square root of its area lies between these."""
+    threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)]
+    """The chance above which a pixel is diseased."""
+    most_clutter: float | None
+    """A photo with a busier background is not measured."""
+
+
+class Measuring(msgspec.Struct, frozen=True, kw_only=True):
+    viewing: Viewing
+    in_diagnosis: bool = True
+    """Whether `diagnose` measures too."""
+    backbone: str
+    parameters: int
+    started_from: str
+    data: str
+    trained_on: int
+    unreadable: int = 0
+    legend: str
+    scores: MeasuringScores
+    other_scores: dict[str, MeasuringScores] = {}
+    curve: tuple[CurvePoint, ...] = ()
+    """Its accuracies are the lesion IoU of patches."""
+    recipe: dict[str, Any]
+    seed: int
+    credits: tuple[Credit, ...] = ()
+
+
+class Grading(msgspec.Struct, frozen=True):
+    source: Literal["area", "classifier"]
+    accuracy: dict[str, float]
+    """Of each source, on the validation photos that chose between them."""
+    edges: tuple[tuple[float, ...], ...]
+    """For each class: the percent up to which each grade but the last reaches."""
+
+
+class MeasuringCard(msgspec.Struct, frozen=True, kw_only=True):
+    """Of a model that only measures."""
+
+    format: int = FORMAT
+    made_by: str
+    measuring: Measuring
+
+
 class Card(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     made_by: str
@@ -83,6 +132,14 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     recipe: dict[str, Any]
     seed: int
     credits: tuple[Credit, ...] = ()
+    measuring: Measuring | None = None
+    grading: Grading | None = None
+
+    def __post_init__(self) -> None:
+        if self.grading and [len(e) + 1 for e in self.grading.edges] != [len(self.grades)] * len(
+            self.classes
+        ):
+            raise ValueError("the grades' edges do not fit the classes")
 
     @property
     def labels(self) -> list[str]:

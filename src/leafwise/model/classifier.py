@@ -1,8 +1,10 @@
-"""A loaded model, which diagnoses photos."""
+"""A loaded model, which diagnoses and measures photos."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -10,26 +12,40 @@ from PIL import Image
 from leafwise.arrays import Flags, Pixels
 from leafwise.errors import PhotoError
 from leafwise.files import PathLike
-from leafwise.images.decode import Photo, fit, fitted, halved, read_picture
+from leafwise.images.decode import FULL_SIZE, Photo, fit, fitted, halved, path_of, read_picture
 from leafwise.images.find import expand
 from leafwise.images.trim import trimmed
 from leafwise.language import Words
 from leafwise.metrics.scores import NO_GRADE, STATUSES
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, open_model
+from leafwise.model.card import Card
 from leafwise.model.crops import classes_of_crop, is_healthy
-from leafwise.model.results import Candidate, Diagnosis
+from leafwise.model.results import Candidate, Diagnosis, Lesion, Measurement
 from leafwise.model.runtime import Graph
 from leafwise.model.verdict import OK, Outputs, Verdict, grade_table, judge, pool
 from leafwise.parallel import ordered_map
+from leafwise.severity.edges import grade_scores
+
+if TYPE_CHECKING:
+    from leafwise.datasets.scale_table import ScaleLike
+    from leafwise.model.measurer import Measurer
 
 _CANDIDATES = 5
+
+
+class Look(NamedTuple):
+    outputs: Outputs
+    percent: float | None = None
+    lesions: tuple[Lesion, ...] = ()
 
 
 class Model:
     """Safe to share between threads."""
 
     def __init__(self, file: ModelFile) -> None:
-        self.file, self.card = file, file.card
+        self.file = file
+        if not isinstance(file.whole_card, Card):
+            return
         self._labels = self.card.labels
         self._grades = grade_table(self.card.classes, self.card.grades)
         graph = file.read(GRAPH)
@@ -39,6 +55,19 @@ class Model:
             self.judge(trial, np.ones(len(self._labels), bool))
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise damaged(file.path, error) from error
+        self._measures = self.card.measuring is not None and self.card.measuring.in_diagnosis
+        self.at_least = FULL_SIZE if self._measures else max(self.card.input_hw)
+        """How large a photo must be decoded for `examine`."""
+
+    @property
+    def card(self) -> Card:
+        return self.file.card
+
+    @cached_property
+    def measurer(self) -> "Measurer":
+        from leafwise.model.measurer import Measurer  # OpenCV takes longer to load than a diagnosis does.
+
+        return Measurer(self.file)
 
     def framed(self, picture: Image.Image) -> Image.Image:
         """The part of a picture that the model looks at."""
@@ -57,6 +86,17 @@ class Model:
             if judge(glance, self.card.glance, self._grades).status == OK:
                 return glance
         return self.graph(np.asarray(view))
+
+    def examine(self, picture: Image.Image) -> Look:
+        """`look_at`, with the severity where the model measures as it diagnoses."""
+        outputs = self.look_at(picture)
+        severity = self.measurer.severity(picture) if self._measures else None
+        if severity is None:
+            return Look(outputs)
+        if (grading := self.card.grading) and grading.source == "area":
+            edges = np.array(grading.edges[outputs["probabilities"].argmax()])
+            outputs = {**outputs, "grade_probabilities": grade_scores(severity[0], edges)}
+        return Look(outputs, *severity)
 
     def judge(self, outputs: Outputs, allowed: Flags | None = None) -> Verdict:
         return judge(outputs, self.card.min_confidence, self._grades, allowed)
@@ -87,19 +127,32 @@ class Model:
             return self._together(looks, allowed, words)
         return (self._describe(path, seen, allowed, words) for path, seen in looks)
 
-    def _look(self, photo: Photo) -> tuple[str | None, Outputs | PhotoError]:
-        path = os.fspath(photo) if isinstance(photo, str | os.PathLike) else None
+    def measure(
+        self,
+        photos: Photo | Iterable[Photo],
+        *,
+        scale: "ScaleLike" = None,
+        pixels_per_mm: float | None = None,
+        leaves: int | None = None,
+        lang: str | None = None,
+    ) -> list[Measurement]:
+        """One result for each leaf, in order. With `leaves`, a photo that has another number is an error."""
+        return list(chain.from_iterable(self.measurer.stream(photos, scale, pixels_per_mm, leaves, lang)))
+
+    def _look(self, photo: Photo) -> tuple[str | None, Look | PhotoError]:
+        path = path_of(photo)
         try:
-            picture = read_picture(photo, max(self.card.input_hw))
+            picture = read_picture(photo, self.at_least)
         except PhotoError as error:
             return path, PhotoError(str(error))  # A fresh one, without the decoder's frames and pixels.
-        return path, self.look_at(picture)
+        return path, self.examine(picture)
 
     def _describe(
-        self, path: str | None, seen: Outputs | PhotoError, allowed: Flags | None, words: Words
+        self, path: str | None, look: Look | PhotoError, allowed: Flags | None, words: Words
     ) -> Diagnosis:
-        if isinstance(seen, PhotoError):
-            return Diagnosis(path, "error", message=str(seen))
+        if isinstance(look, PhotoError):
+            return Diagnosis(path, "error", message=str(look))
+        seen = look.outputs
         verdict, probabilities = self.judge(seen, allowed), seen["probabilities"]
         ranked = np.argsort(-probabilities, kind="stable")
         if allowed is not None:
@@ -110,31 +163,37 @@ class Model:
         ok, advice = verdict.status == OK, f"advice_{STATUSES[verdict.status]}"
         if not ok and allowed is not None and self.judge(seen).status == OK:
             advice = "advice_other_crop"
+        label, measured = self._labels[verdict.best], ok and look.percent is not None
         return Diagnosis(
             path,
             STATUSES[verdict.status],
-            label=self._labels[verdict.best] if ok else None,
+            label=label if ok else None,
             confidence=candidates[0].probability,
             candidates=candidates,
             grade=self.card.grades[verdict.grade] if ok and verdict.grade != NO_GRADE else None,
             message=None if ok else words(advice),
             heat=seen["heat"][verdict.best].copy(),
+            severity_percent=look.percent if measured else None,
+            lesions=tuple(replace(lesion, label=label) for lesion in look.lesions if measured),
+            from_boxes=measured and self.file.measuring.scores.from_boxes,
         )
 
     def _together(
-        self, looks: Iterable[tuple[str | None, Outputs | PhotoError]], allowed: Flags | None, words: Words
+        self, looks: Iterable[tuple[str | None, Look | PhotoError]], allowed: Flags | None, words: Words
     ) -> Iterator[Diagnosis]:
-        paths, photos, failures = [], [], []
+        paths, photos, percents, failures = [], [], [], []
         for path, seen in looks:
             if isinstance(seen, PhotoError):
                 failures.append(self._describe(path, seen, allowed, words))
             else:
                 paths.append(path)
-                photos.append({**seen, "heat": np.empty((len(self._labels), 0))})
+                photos.append({**seen.outputs, "heat": np.empty((len(self._labels), 0))})
+                percents += [] if seen.percent is None else [seen.percent]
         if photos:
             healthy = np.array([is_healthy(label) for label in self._labels])
             pooled = pool(photos, [self.judge(outputs, allowed) for outputs in photos], healthy)
-            yield replace(self._describe(paths[0], pooled, allowed, words), paths=tuple(paths), heat=None)
+            look = Look(pooled, round(float(np.mean(percents)), 3) if percents else None)
+            yield replace(self._describe(paths[0], look, allowed, words), paths=tuple(paths), heat=None)
         yield from failures
 
 

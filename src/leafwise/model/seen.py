@@ -23,9 +23,9 @@ class Seen:
         return cls(np.empty(0, np.int64), np.empty((0, WIDTH), np.float32), np.empty(0, np.int64))
 
     @classmethod
-    def by(cls, model: ModelFile) -> Self:
+    def by(cls, model: ModelFile, member: str = SEEN) -> Self:
         try:
-            arrays = safetensors.numpy.load(model.read(SEEN))
+            arrays = safetensors.numpy.load(model.read(member))
             digests = arrays["digests"].ravel()
             codes = arrays["codes"].reshape(len(digests), WIDTH)
             return cls(digests, codes * arrays["steps"].reshape(len(digests), 1), arrays["validation"])

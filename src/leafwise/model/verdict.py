@@ -34,9 +34,12 @@ def judge(outputs: Outputs, min_confidence: float, grades: Flags, allowed: Flags
         status = UNFAMILIAR
     else:
         status = OK if confidence >= min_confidence else UNSURE
-    graded = grades[best].any()
-    grade = int(np.where(grades[best], outputs["grade_probabilities"], -1).argmax()) if graded else NO_GRADE
+    grade = best_grade(outputs["grade_probabilities"], grades[best]) if grades.size else NO_GRADE
     return Verdict(best, confidence, status, grade)
+
+
+def best_grade(scores: Floats, allowed: Flags) -> int:
+    return int(np.where(allowed, scores, -1).argmax()) if allowed.any() else NO_GRADE
 
 
 def pool(photos: Sequence[Outputs], verdicts: Sequence[Verdict], healthy: Flags) -> Outputs:

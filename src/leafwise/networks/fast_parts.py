@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from leafwise.networks.backbone import Backbone
+from leafwise.networks.pyramid import Pyramid
 
 # In these blocks a norm that is declared after a convolution also runs right after it.
 _MOBILE_BLOCKS = "timm.models._efficientnet_blocks"
@@ -88,7 +89,7 @@ class ChannelsLastExcite(nn.Module):
         return maps * self.gate(functional.avg_pool2d(maps, tuple(maps.shape[2:])))
 
 
-def freeze(backbone: Backbone, share: float) -> None:
+def freeze(backbone: Backbone | Pyramid, share: float) -> None:
     """Fix the first `share` of the blocks, statistics included, and set the rest to train."""
     backbone.train().requires_grad_(True)
     blocks = list(_blocks(backbone.body))
@@ -104,7 +105,7 @@ def freeze(backbone: Backbone, share: float) -> None:
 
 
 @contextmanager
-def fast_parts(backbone: Backbone) -> Iterator[None]:
+def fast_parts(backbone: nn.Module) -> Iterator[None]:
     """Swap the stand-ins in, and back out afterwards. They share the weights that train."""
     swapped: list[tuple[nn.Module, str, nn.Module]] = []
 

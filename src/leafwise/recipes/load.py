@@ -16,6 +16,7 @@ RECIPES = shipped_beside(__file__)
 Settings = Mapping[str, object]
 
 _CHOICES = choices(Recipe)
+_ASIDE = ("pretraining", "segmenter")
 _LISTS_OF_NUMBERS = ("dense", "dilation")
 _MAY_BE_NONE = ("epochs", "glance", "teacher", "weight_decay")
 
@@ -65,7 +66,7 @@ def _sections_with(key: str, table: dict[str, Any]) -> list[dict[str, Any]]:
         section
         for title, section in _sections(table)
         # A bare `epochs` means the training's own.
-        if name in section and name != "kind" and (prefix == title or (not prefix and title != "pretraining"))
+        if name in section and name != "kind" and (prefix == title or (not prefix and title not in _ASIDE))
     ]
 
 

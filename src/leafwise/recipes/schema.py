@@ -10,6 +10,7 @@ from leafwise.images.augment import Augmentation, Share
 Positive = Annotated[float, Meta(gt=0, le=1e6)]
 NotNegative = Annotated[float, Meta(ge=0, le=1e6)]
 Views = Annotated[int, Meta(ge=1, le=32)]
+BatchSize = Annotated[int, Meta(ge=2, le=4096)]
 Activation = Literal["none", "sigmoid", "relu", "glu"]
 
 
@@ -40,19 +41,15 @@ class Network(Section, frozen=True):
         return bool(self.dilation) or self.activation != "none"
 
 
-class GradientStage(Section, frozen=True, tag_field="kind", tag="gradient"):
+class Descent(Section, frozen=True):
+    """What the gradient loop needs, whatever it teaches."""
+
     effort: Positive = 1
     """Multiplies the length that suits the number of photos."""
     epochs: Positive | None = None
     """A fixed length instead."""
     frozen: Share = 0.5
     """Share of the backbone's blocks, from the input, that stay as they are."""
-    views: Views = 4
-    """With all blocks frozen: the photo and augmented views up to this number. Large sets get fewer."""
-    plain: bool = False
-    """Train the backbone as published, before its dilation and perceptrons go in."""
-    loss: Literal["cross_entropy", "focal"] = "cross_entropy"
-    gamma: Annotated[float, Meta(ge=0, le=10)] = 2
     optimiser: Literal["adamw", "adam", "sgd", "adagrad", "adadelta"] = "adamw"
     learning_rate: Positive = 2e-3
     schedule: Literal["triangle", "constant"] = "triangle"
@@ -60,7 +57,16 @@ class GradientStage(Section, frozen=True, tag_field="kind", tag="gradient"):
     """SGD's."""
     weight_decay: NotNegative | None = None
     """An L2 penalty, or AdamW's decay. Unless given, 0.05 for AdamW and 0 for the others."""
-    batch_size: Annotated[int, Meta(ge=2, le=4096)] = 32
+    batch_size: BatchSize = 32
+
+
+class GradientStage(Descent, frozen=True, tag_field="kind", tag="gradient"):
+    views: Views = 4
+    """With all blocks frozen: the photo and augmented views up to this number. Large sets get fewer."""
+    plain: bool = False
+    """Train the backbone as published, before its dilation and perceptrons go in."""
+    loss: Literal["cross_entropy", "focal"] = "cross_entropy"
+    gamma: Annotated[float, Meta(ge=0, le=10)] = 2
     label_smoothing: Share = 0.1
     balance: Share = 0.5
     """0 shows photos as they come; 1 shows every class equally often."""
@@ -104,6 +110,25 @@ class Pretraining(GradientStage, frozen=True, tag="pretraining"):
     """The stage that learns the `pretrain` folders."""
 
 
+class Segmenting(Descent, frozen=True):
+    """How traced photos are learnt. An epoch is one patch of each photo."""
+
+    backbone: str | None = None
+    """A MobileNet or EfficientNet, from ImageNet. Unless given, the start is the built-in segmenter."""
+    pretrained: bool = True
+    size: Annotated[int, Meta(ge=32, le=2048)] | None = None
+    """Leaves are shrunk to at most `size` squared pixels. Unless given, it suits the size of the lesions."""
+    patch: Annotated[int, Meta(ge=32, le=1024, multiple_of=16)] = 160
+    frozen: Share = 0.3
+    learning_rate: Positive = 4e-3
+    batch_size: BatchSize = 12
+    zoom: Share = 0.3
+    """Greatest change of scale, as a logarithm."""
+    colour: Share = 0.15
+    background: Share = 0.1
+    degrade: Share = 0.2
+
+
 class Recipe(Section, frozen=True, kw_only=True):
     name: str = "custom"
     description: str = ""
@@ -115,6 +140,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     stages: Annotated[tuple[GradientStage | HeadStage, ...], Meta(min_length=1)]
     hard_samples: HardSamples = HardSamples()
     answers: Answers = Answers()
+    segmenter: Segmenting = Segmenting()
 
     def __post_init__(self) -> None:
         if any(isinstance(stage, HeadStage) for stage in self.stages[:-1]):

@@ -28,6 +28,15 @@ class Evidence:
         matrix = confusion_matrix(self.scored.true, self.scored.predicted, len(self.model.card.classes))
         return shown, matrix[np.ix_(shown, shown)]
 
+    def grade_confusion(self) -> Ints:
+        """In the grades' order, over the photos that have both a true and a predicted one."""
+        count, pairs = (
+            len(self.model.card.grades),
+            np.stack([self.scored.true_grade, self.scored.predicted_grade]),
+        )
+        true, predicted = pairs[:, ((pairs != NO_GRADE) & (pairs < count)).all(axis=0)]
+        return confusion_matrix(true, predicted, count)
+
     def worst_mistakes(self, most: int) -> Predictions:
         wrong = self.scored.where(~self.scored.right)
         return wrong.where(np.argsort(-wrong.confidence, kind="stable")[:most])

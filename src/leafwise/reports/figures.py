@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from leafwise.files import replacing
 from leafwise.progress import Progress
 
+GREEN, ORANGE, GREY = "#22703c", "#c8641b", "#8a8f8b"
 # Windows', macOS's, then Linux's.
 _CHINESE_FONTS = (
     *("Microsoft YaHei", "SimHei", "PingFang SC", "Hiragino Sans GB", "Arial Unicode MS"),

@@ -4,9 +4,14 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
 
 from leafwise.files import replacing
-from leafwise.model.results import Diagnosis
+from leafwise.model.results import Diagnosis, Measurement
+
+if TYPE_CHECKING:
+    from leafwise.severity.summary import GroupSummary
 
 TABLE_SUFFIXES = (".csv", ".xlsx")
 Row = Sequence[str | float | None]
@@ -45,6 +50,7 @@ def diagnosis_rows(results: Iterable[Diagnosis], names: Mapping[str, str]) -> It
         "name",
         "confidence",
         "grade",
+        "severity_percent",
         "first",
         "second",
         "second_probability",
@@ -59,11 +65,37 @@ def diagnosis_rows(results: Iterable[Diagnosis], names: Mapping[str, str]) -> It
             names.get(result.label or ""),
             result.confidence,
             result.grade,
+            result.severity_percent,
             first.label if first else None,
             second.label if second else None,
             second.probability if second else None,
             result.message,
         )
+
+
+def measurement_rows(results: Iterable[Measurement], in_mm: bool) -> Iterator[Row]:
+    area, diameter = ("area_mm2", "diameter_mm") if in_mm else ("area_px", "diameter_px")
+    sizes = f"leaf_{area}", f"lesion_{area}", f"mean_lesion_{area}", f"mean_lesion_{diameter}"
+    plain = "path", "leaf", "status", "severity_percent", "grade", "lesion_count"
+    yield *plain, *sizes, f"largest_lesion_{diameter}", "left", "top", "right", "bottom", "scale", "message"
+    for result in results:
+        areas, diameters = ([getattr(n, name) for n in result.lesions] or [0] for name in (area, diameter))
+        figures = getattr(result, f"leaf_{area}"), sum(areas), fmean(areas), fmean(diameters), max(diameters)
+        yield (
+            *(getattr(result, name) for name in plain),
+            *(round(figure, 3) if result.status == "ok" else None for figure in figures),
+            *(result.box or [None] * 4),
+            result.scale,
+            "from boxes" if result.from_boxes else result.message,
+        )
+
+
+def summary_rows(groups: Sequence["GroupSummary"]) -> Iterator[Row]:
+    """Without the columns that no group has a value for."""
+    tables = [group.to_dict() for group in groups]
+    keys = [key for key in tables[0] if key != "curve" and any(table[key] is not None for table in tables)]
+    yield keys
+    yield from ([table[key] for key in keys] for table in tables)
 
 
 def _inert(cell: str | float | None) -> str | float | None:

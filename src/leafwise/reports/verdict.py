@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING
 
 from leafwise.errors import listing
 from leafwise.language import Words
+from leafwise.metrics.agreement import MeasuringScores
 from leafwise.metrics.scores import Scores
+from leafwise.model.card import Card, MeasuringCard
 
 if TYPE_CHECKING:
     from leafwise.datasets.findings import Findings
+    from leafwise.datasets.traced import Traced
 
 _WIDE_INTERVAL = 0.15
 _FRAGILE_DROP = 0.1
@@ -25,6 +28,8 @@ def score_sentences(scores: Scores, words: Words) -> list[str]:
         said.append(words("verdict_answered", answered=scores.answered, right=scores.accuracy_when_answered))
     if scores.grade_accuracy is not None:
         said.append(words("verdict_grade", grade=scores.grade_accuracy, joint=scores.joint_accuracy))
+    if scores.kappa is not None:
+        said.append(words("verdict_kappa", near=scores.within_one_grade, kappa=scores.kappa))
     if scores.leaked:
         said.append(words("verdict_leaked", count=scores.leaked, accuracy=scores.accuracy_with_leaked))
     if scores.untested_classes:
@@ -34,6 +39,48 @@ def score_sentences(scores: Scores, words: Words) -> list[str]:
     for name, accuracy in (scores.robustness or {}).items():
         if scores.robustness and scores.robustness["clean"] - accuracy > _FRAGILE_DROP:
             said.append(words("verdict_fragile", hardship=words(f"hardship_{name}"), accuracy=accuracy))
+    return said
+
+
+def measuring_sentences(scores: MeasuringScores, words: Words) -> list[str]:
+    said = [words("verdict_measured_seen")] if scores.method == "seen" else []
+    if scores.mean_absolute_error is not None:
+        photos = words(f"photos_{scores.method}", count=round(scores.answered * scores.count))
+        said.append(words("verdict_measured", error=scores.mean_absolute_error, photos=photos))
+    if scores.severity_ccc is not None:
+        parts = {"ccc": scores.severity_ccc, "precision": scores.ccc_precision, "bias": scores.ccc_bias}
+        said.append(words("verdict_ccc", **parts))
+    if scores.ccc_interval:
+        said.append(words("verdict_ccc_interval", low=scores.ccc_interval[0], high=scores.ccc_interval[1]))
+    elif scores.answered:
+        said.append(words("verdict_few_traced"))
+    if scores.lesion_iou is not None:
+        said.append(words("verdict_iou", iou=scores.lesion_iou))
+    if scores.answered < 1:
+        said.append(words("verdict_unmeasured", count=round((1 - scores.answered) * scores.count)))
+    if scores.leaked:
+        said.append(words("verdict_measured_leaked", count=scores.leaked))
+    return said + [words("verdict_from_boxes")] * scores.from_boxes
+
+
+def card_sentences(card: Card | MeasuringCard, words: Words) -> list[str]:
+    said = score_sentences(card.scores, words) if isinstance(card, Card) else []
+    if isinstance(card, Card) and card.grading:
+        said.append(words(f"verdict_grade_from_{card.grading.source}", **card.grading.accuracy))
+    if card.measuring:
+        said += measuring_sentences(card.measuring.scores, words)
+    return said
+
+
+def traced_sentences(traced: "Traced", words: Words) -> list[str]:
+    dataset = traced.dataset
+    said = [words("found_traced", count=len(dataset.samples)), words("note_legend", legend=traced.legend)]
+    if not traced.has_outlines:
+        said.append(words("found_no_outlines"))
+    if strays := dataset.rows_without_photo:
+        said.append(words("found_stray_tracings", count=len(strays), names=listing(strays, 5)))
+    if dataset.unlabelled_photos:
+        said.append(words("found_untraced", count=dataset.unlabelled_photos))
     return said
 
 

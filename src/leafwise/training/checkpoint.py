@@ -4,16 +4,20 @@ import hashlib
 import io
 import pickle
 import time
-from typing import Any
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
 
 import msgspec
 import torch
 from torch import nn
 
 from leafwise import __version__
+from leafwise.arrays import Floats, Ints
 from leafwise.files import replacing
 from leafwise.model.card import CurvePoint
 from leafwise.training.job import Job
+from leafwise.training.memo import Memo
 
 SECONDS_BETWEEN = 10.0
 
@@ -21,15 +25,29 @@ SECONDS_BETWEEN = 10.0
 class Checkpoint:
     """One that other photos, or another split, recipe or seed left is ignored."""
 
-    def __init__(self, job: Job, network: nn.Module) -> None:
-        recipe, photos = job.recipe, job.photos
-        facts = __version__, recipe.network, photos.input_hw, recipe.augment, recipe.gradient_stages, job.seed
-        summary = hashlib.sha256(msgspec.json.encode([*facts, job.start.digest]))
-        for array in (photos.survey.digests, photos.labels, photos.weights, job.split.train):
+    def __init__(
+        self, path: Path, facts: list[object], arrays: Iterable[Ints | Floats], network: nn.Module, memo: Memo
+    ) -> None:
+        summary = hashlib.sha256(msgspec.json.encode([__version__, *facts]))
+        for array in arrays:
             summary.update(array.tobytes())
-        self._path, self._job, self._memo = job.resumes.training, summary.hexdigest(), photos.memo
-        self._network, self._began = network, photos.memo.clock()
+        self._path, self._job, self._memo = path, summary.hexdigest(), memo
+        self._network, self._began = network, memo.clock()
         self.watch()
+
+    @classmethod
+    def of_classifier(cls, job: Job, network: nn.Module) -> Self:
+        recipe, photos = job.recipe, job.photos
+        facts = [
+            recipe.network,
+            photos.input_hw,
+            recipe.augment,
+            recipe.gradient_stages,
+            job.seed,
+            job.start.digest,
+        ]
+        arrays = photos.survey.digests, photos.labels, photos.grades, photos.weights, job.split.train
+        return cls(job.resumes.training, facts, arrays, network, photos.memo)
 
     def watch(self) -> None:
         """Take the network's live tensors, under the names that they have before stand-ins change them."""

@@ -48,7 +48,7 @@ class GradientStages:
 
     def run(self) -> None:
         job, stages = self._job, self._job.recipe.gradient_stages
-        checkpoint = Checkpoint(job, self._learners)
+        checkpoint = Checkpoint.of_classifier(job, self._learners)
         saved = checkpoint.load()
         if saved:
             job.progress.note("note_resuming")
@@ -128,7 +128,7 @@ class GradientStages:
             photos = np.stack([self._job.photos.pixels(n) for n in spread(self._job.split.val, 4)])
             parameters = sum(weights.numel() for weights in self.backbone.parameters())
             self._exported = Trained(
-                export_trunk(self.backbone.cpu(), photos), packed_weights(self.backbone), parameters
+                export_trunk(self.backbone.cpu(), photos), packed_weights(self.backbone.body), parameters
             )
             self.backbone.to(self._device)
         return self._exported

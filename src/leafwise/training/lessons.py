@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from leafwise.arrays import Ints, Pixels
+from leafwise.metrics.scores import NO_GRADE
 from leafwise.networks.backbone import Backbone
 from leafwise.networks.fast_parts import fast_parts, freeze
 from leafwise.networks.top import Top
@@ -35,7 +36,12 @@ class PhotoLesson:
         self._pupil = (
             nn.Identity() if self._taught is None else nn.Linear(backbone.channels, self._taught.shape[1])
         )
-        self.learners: nn.Module = nn.ModuleList([backbone, top.train(), self._pupil.to(self._device)])
+        # Features that serve the classes alone forget how much of a leaf is diseased.
+        grades = int(job.photos.grades.max()) + 1
+        self._grader = nn.Linear(backbone.channels, grades) if grades > 1 else nn.Identity()
+        self.learners: nn.Module = nn.ModuleList([backbone, top.train(), self._pupil, self._grader]).to(
+            self._device
+        )
         freeze(backbone, stage.frozen)
 
     def batches(self, first_step: int) -> Iterator[tuple[Ints, Pixels]]:
@@ -48,6 +54,14 @@ class PhotoLesson:
         if self._taught is not None:
             likeness = functional.cosine_similarity(self._pupil(features), self._taught[samples].to(features))
             loss = loss + self._stage.teacher_weight * (1 - likeness.mean())
+        grades = torch.from_numpy(self._job.photos.grades[samples]).to(self._device)
+        if isinstance(self._grader, nn.Linear) and (grades != NO_GRADE).any():
+            loss = loss + functional.cross_entropy(
+                self._grader(features),
+                grades,
+                ignore_index=NO_GRADE,
+                label_smoothing=self._stage.label_smoothing,
+            )
         return loss, marks
 
     def examine(self) -> Marks:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from leafwise.errors import LeafwiseError
 from leafwise.model.card import CurvePoint
 from leafwise.progress import Progress
-from leafwise.recipes.schema import GradientStage
+from leafwise.recipes.schema import Descent
 from leafwise.training.checkpoint import Checkpoint
 
 _WARM_UP = 0.15
@@ -42,7 +42,7 @@ class Lesson(Protocol):
 
 def descend(
     lesson: Lesson,
-    stage: GradientStage,
+    stage: Descent,
     seed: tuple[int, int],
     curve: list[CurvePoint],
     progress: Progress,
@@ -89,7 +89,7 @@ def descend(
                 checkpoint.save(curve, stage=seed[1], step=step + 1, **state)
 
 
-def make_optimiser(weights: Iterable[Tensor], stage: GradientStage) -> torch.optim.Optimizer:
+def make_optimiser(weights: Iterable[Tensor], stage: Descent) -> torch.optim.Optimizer:
     decay = stage.weight_decay
     if stage.optimiser == "adamw":
         return torch.optim.AdamW(weights, weight_decay=_ADAMW_DECAY if decay is None else decay, fused=True)
@@ -101,7 +101,7 @@ def make_optimiser(weights: Iterable[Tensor], stage: GradientStage) -> torch.opt
     return kind(weights, weight_decay=decay or 0)
 
 
-def _learning_rate(stage: GradientStage, done: float) -> float:
+def _learning_rate(stage: Descent, done: float) -> float:
     share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP)) if stage.schedule == "triangle" else 1
     return stage.learning_rate * share
 

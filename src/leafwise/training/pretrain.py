@@ -62,5 +62,5 @@ def _pretrain(job: Job) -> Start:
     seen = Seen(survey.digests[split.train], survey.fingerprints[split.train], survey.digests[:0])
     is_changed = job.start.is_changed or not job.recipe.gradient_stages[0].plain
     return Start(
-        job.start.name, packed_weights(stages.backbone), job.start.seen.followed_by(seen), is_changed
+        job.start.name, packed_weights(stages.backbone.body), job.start.seen.followed_by(seen), is_changed
     )

@@ -9,9 +9,11 @@ import msgspec
 import numpy as np
 
 from leafwise import __version__
+from leafwise.arrays import Ints
 from leafwise.datasets.dataset import Dataset, part_named
 from leafwise.datasets.findings import Findings, find_faults
 from leafwise.datasets.splits import Split
+from leafwise.datasets.survey import Survey
 from leafwise.metrics.scores import Predictions, score
 from leafwise.model.card import Card, TrainingData
 from leafwise.model.graph import has_free_size
@@ -28,11 +30,13 @@ class Training:
     card: Card
     members: dict[str, bytes]
     """The model file's, but for the card."""
-    dataset: Dataset
+    survey: Survey
     findings: Findings
-    groups: list[int]
+    groups: Ints
     parts: list[str]
     """What became of each sample."""
+    split: Split
+    val: Predictions
     scored: Predictions
 
 
@@ -79,12 +83,20 @@ def run_training(
         seed=seed,
         credits=start.model.card.credits if start.model else (),
     )
-    became = np.full(len(photos.labels), "left_out", object)
-    for name in ("train", "val", "test", "leaked"):
-        became[getattr(split, name)] = name
+    became = np.array(split.parts(len(photos.labels)), object)
     if finished.out_of_fold:
         became[finished.learnt_from] = "train"
-    return Training(card, learnt.members, dataset, findings, photos.groups.tolist(), became.tolist(), scored)
+    return Training(
+        card,
+        learnt.members,
+        photos.survey,
+        findings,
+        photos.groups,
+        became.tolist(),
+        split,
+        finished.val,
+        scored,
+    )
 
 
 def _headline(learnt: Learnt, photos: Photos, split: Split) -> tuple[Predictions, str]:
@@ -96,10 +108,11 @@ def _headline(learnt: Learnt, photos: Photos, split: Split) -> tuple[Predictions
 
 
 def _as_recorded(recipe: Recipe) -> dict[str, Any]:
-    return msgspec.to_builtins(recipe) | {"pretrain": [_short_name(name) for name in recipe.pretrain_folders]}
+    table = {key: value for key, value in msgspec.to_builtins(recipe).items() if key != "segmenter"}
+    return table | {"pretrain": [short_name(name) for name in recipe.pretrain_folders]}
 
 
-def _short_name(source: str) -> str:
+def short_name(source: str) -> str:
     """Not the whole path: a model gets passed around, and a path can name a person."""
     folder = Path(source).resolve()
     name = f"{folder.parent.name}/{folder.name}" if part_named(folder.name) else folder.name
@@ -109,7 +122,7 @@ def _short_name(source: str) -> str:
 def _summary(dataset: Dataset, findings: Findings, trained_on: int) -> TrainingData:
     background = findings.background
     return TrainingData(
-        name=_short_name(dataset.source),
+        name=short_name(dataset.source),
         photos=findings.classes,
         trained_on=trained_on,
         leaves=findings.leaves,

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from leafwise.datasets.dataset import Dataset
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
-from leafwise.model.archive import BUILTIN, GRAPH, SUFFIX, ModelFile, damaged, open_model
+from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, names_a_model, open_model
 from leafwise.model.graph import has_free_size
 from leafwise.model.seen import Seen
 from leafwise.progress import Progress
@@ -60,14 +60,17 @@ def starts_from_builtin(recipe: Recipe) -> bool:
     return not recipe.gradient_stages and recipe.network.backbone == Network().backbone
 
 
+def start_name(start: PathLike | None) -> str:
+    if start not in (None, BUILTIN) and not Path(start).is_file():
+        raise LeafwiseError(f"--from {start}: no such file.")
+    return Path(start or "").name.encode(errors="replace").decode()
+
+
 def resolve_start(recipe: Recipe, start: PathLike | None, progress: Progress) -> tuple[Recipe, Start]:
     """Done before any photo is read, so that missing weights fail at once."""
     if start is None and starts_from_builtin(recipe):
         start = BUILTIN
-    if start not in (None, BUILTIN) and not Path(start).is_file():
-        raise LeafwiseError(f"--from {start}: no such file.")
-    is_model = start is not None and (start == BUILTIN or Path(start).suffix.lower() == SUFFIX)
-    name = Path(start or "").name.encode(errors="replace").decode()
+    is_model, name = start is not None and names_a_model(start), start_name(start)
     if start is not None and is_model:
         recipe, chosen = _from_model(recipe, open_model(start), name)
     else:

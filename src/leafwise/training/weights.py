@@ -5,6 +5,7 @@ from typing import Any
 
 import safetensors.torch
 import timm
+from torch import nn
 
 from leafwise.errors import LeafwiseError
 from leafwise.model.archive import WEIGHTS, ModelFile, damaged
@@ -55,9 +56,9 @@ def starting_backbone(network: Network, input_hw: tuple[int, int], start: Start)
     return backbone
 
 
-def packed_weights(backbone: Backbone) -> bytes:
+def packed_weights(network: nn.Module) -> bytes:
     """In half precision, but for the vectors: they are small, and a variance can be out of its range."""
-    state = backbone.body.state_dict()
+    state = network.state_dict()
     return safetensors.torch.save(
         {
             k: (v.half() if v.ndim > 1 and v.is_floating_point() else v).cpu().contiguous()

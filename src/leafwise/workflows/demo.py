@@ -9,17 +9,19 @@ from PIL import Image
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike, replacing
 from leafwise.images.background import synthetic_background
-from leafwise.images.drawn import write_practice_leaves
+from leafwise.images.drawn import draw_tray, write_practice_leaves
 from leafwise.language import Words
 from leafwise.metrics.scores import Scores
-from leafwise.model.results import Diagnosis
+from leafwise.model.results import Diagnosis, Measurement
 from leafwise.progress import SILENT, Progress
 from leafwise.reports.verdict import score_sentences
 from leafwise.workflows.diagnose import diagnose
 from leafwise.workflows.evaluate import evaluate
+from leafwise.workflows.measure import measure
 from leafwise.workflows.train import train
 
 _MARKER = "DRAWN.txt"
+_TRAY = [["healthy", "blight", "rust"], ["blight", "rust", "blight"]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Tour:
     model: str
     scores: Scores
     diagnoses: list[Diagnosis]
+    measurements: list[Measurement]
     synthetic: bool = True
 
 
@@ -49,9 +52,14 @@ def demo(out: PathLike = "leafwise-demo", *, lang: str | None = None, progress: 
     scores = evaluate(
         model, folder / "test", report=folder / "demo.evaluation.html", lang=lang, progress=progress
     )
+    assert isinstance(scores, Scores)
     for sentence in score_sentences(scores, Words(lang)):
         progress.note("note_sentence", text=sentence)
     progress.note("demo_diagnosing", command=f"leafwise diagnose {folder / 'new'} --model {model}")
-    return Tour(
-        str(model), scores, diagnose(folder / "new", model=model, explain=folder / "heat-maps", lang=lang)
-    )
+    diagnoses = diagnose(folder / "new", model=model, explain=folder / "heat-maps", lang=lang)
+
+    tray, overlays = folder / "tray.jpg", folder / "overlays"
+    with replacing(tray) as stream:
+        Image.fromarray(draw_tray(_TRAY, np.random.default_rng(0))[0]).save(stream, "JPEG", quality=92)
+    progress.note("demo_measuring", command=f"leafwise measure {tray} --overlays {overlays}")
+    return Tour(str(model), scores, diagnoses, measure(tray, overlays=overlays, lang=lang))

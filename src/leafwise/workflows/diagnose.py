@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from leafwise.errors import LeafwiseError
-from leafwise.files import PathLike, portable_name, replacing
+from leafwise.files import PathLike, numbered_stem, portable_name, replacing
 from leafwise.images.decode import Photo
 from leafwise.images.find import expand
 from leafwise.model.archive import BUILTIN
@@ -63,13 +63,9 @@ def _explained(
     def draw(job: tuple[int, Diagnosis]) -> Diagnosis:
         index, result = job
         if result.candidates:
-            # Numbered, since photos in different folders often share a name.
-            number = str(index + 1).zfill(len(str(len(photos))))
-            stem, answer = Path(result.path or "photo").stem, result.label or result.status
+            stem, answer = numbered_stem(result.path, index, len(photos)), result.label or result.status
             best = model.card.labels.index(result.candidates[0].label)
-            with replacing(
-                folder / f"{number}_{portable_name(stem)}.{portable_name(answer)}.heat.jpg"
-            ) as stream:
+            with replacing(folder / f"{stem}.{portable_name(answer)}.heat.jpg") as stream:
                 explained(model, photos[index], best, _HEAT_MAP_SIDE).save(stream, "JPEG", quality=88)
         return result
 

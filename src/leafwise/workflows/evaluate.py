@@ -1,6 +1,6 @@
 """`evaluate`: a model's scores on labelled photos."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -13,12 +13,16 @@ from leafwise.datasets.dataset import Dataset
 from leafwise.datasets.groups import with_user_groups
 from leafwise.datasets.read import read_dataset
 from leafwise.datasets.survey import survey_photos
+from leafwise.datasets.traced import find_traced, read_traced
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike, output_path, require_writable
 from leafwise.images.hardships import HARDSHIPS
 from leafwise.language import Words
+from leafwise.metrics.agreement import MeasuringScores
 from leafwise.metrics.scores import Predictions, Scores, score
 from leafwise.model import matcher
+from leafwise.model.archive import SEGMENTER_SEEN
+from leafwise.model.card import Card
 from leafwise.model.classifier import Model, ModelLike, load
 from leafwise.model.crops import classes_of_crop, match_classes
 from leafwise.model.seen import Seen
@@ -39,26 +43,39 @@ def evaluate(
     labels: PathLike | None = None,
     class_names: PathLike | None = None,
     classes: Sequence[str] | str | None = None,
+    legend: Mapping[str, str] | None = None,
     report: PathLike | None = None,
     plots: PathLike | None = None,
     out: PathLike | None = None,
     robustness: bool = True,
     lang: str | None = None,
     progress: Progress = SILENT,
-) -> Scores:
+) -> Scores | MeasuringScores:
     """Score the test part of `data`, or else its val part, or else all. `out` gets each photo's prediction.
 
     `crop` completes the class names, and, with `limit_to_crop`, also limits the answers as in `diagnose`.
+    Traced photos score how well the model measures.
     """
     words, loaded = Words(lang), load(model)
     page = output_path(report, ".html") if report else None
     table = output_path(out, *TABLE_SUFFIXES, inputs=(labels, class_names)) if out else None
-    card, allowed = loaded.card, classes_of_crop(loaded.card.classes, crop if limit_to_crop else None)
     for output in filter(None, (page, table)):
         require_writable(output)
+    measures, classifies = (
+        loaded.file.whole_card.measuring is not None,
+        isinstance(loaded.file.whole_card, Card),
+    )
+    if measures and not (labels or classes or class_names):
+        traced = find_traced(data, legend) if classifies else read_traced(data, legend)
+        if traced:
+            from leafwise.workflows.evaluate_measuring import evaluate_measuring
+
+            return evaluate_measuring(
+                loaded, traced, page, Path(plots) if plots else None, table, words, progress
+            )
+    card, allowed = loaded.card, classes_of_crop(loaded.card.classes, crop if limit_to_crop else None)
     dataset = read_dataset(data, labels, class_names, classes)
-    part = next((part for part in ("test", "val") if any(s.part == part for s in dataset.samples)), None)
-    to_test = [part in (None, sample.part) for sample in dataset.samples]
+    part, to_test = dataset.part_to_test()
     names = sorted({sample.label for sample in compress(dataset.samples, to_test)})
     numbers = match_classes(names, card.classes, crop, allowed)
     if dataset.rows_without_photo:
@@ -71,12 +88,10 @@ def evaluate(
 
     def predict(row: int, picture: Image.Image) -> None:
         if to_test[row]:
-            verdicts[row] = loaded.judge(loaded.look_at(picture), allowed)
+            verdicts[row] = loaded.judge(loaded.examine(picture).outputs, allowed)
 
     # The other parts are surveyed too: through them a test photo is traced to a leaf that the model knows.
-    survey = survey_photos(
-        dataset, matcher.matcher(), matcher.INPUT_HW, progress, max(card.input_hw), predict
-    )
+    survey = survey_photos(dataset, matcher.matcher(), matcher.INPUT_HW, progress, loaded.at_least, predict)
     if not verdicts:
         raise LeafwiseError(f"No {part} photo in {data} can be read.")
     dataset, seen = survey.dataset, Seen.by(loaded.file)
@@ -90,6 +105,9 @@ def evaluate(
         dataset.grade_numbers(card.grades)[tested],
     )
     leaked = survey.shown_before(seen.digests, seen.fingerprints, groups)
+    if card.grading and card.grading.source == "area":
+        traced_before = Seen.by(loaded.file, SEGMENTER_SEEN)
+        leaked |= survey.shown_before(traced_before.digests, traced_before.fingerprints, groups)
     set_thresholds = np.isin(survey.digests, seen.validation) & ~leaked
     scores, scored = score(
         predictions, leaked[tested], "validation" if set_thresholds[tested].any() else "test"

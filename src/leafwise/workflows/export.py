@@ -1,22 +1,32 @@
 """`export`: a model as one self-contained ONNX file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from PIL import Image
 
 from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.files import PathLike, output_path, replacing
-from leafwise.images.decode import Photo, fit, read_picture
+from leafwise.images.decode import FULL_SIZE, Photo, fit, read_picture
 from leafwise.images.drawn import CONDITIONS, draw_leaf
 from leafwise.images.find import expand
-from leafwise.model.archive import GRAPH
-from leafwise.model.classifier import ModelLike, load
+from leafwise.model.archive import GRAPH, SEGMENTER
+from leafwise.model.card import Card
+from leafwise.model.classifier import Model, ModelLike, load
 from leafwise.model.graph import with_metadata
 from leafwise.model.runtime import Graph
+from leafwise.model.segmenter import Segmenter
 
 _MOST_CHECKED = 32
+
+
+class _Export(NamedTuple):
+    graph: bytes
+    agrees: Callable[[Image.Image], bool]
+    least_share: float
 
 
 @dataclass(frozen=True)
@@ -24,12 +34,31 @@ class Exported:
     path: str
     checked: int
     agreed: int
-    """Checked photos on which the graph's best class is that of `diagnose`."""
+    """Checked photos on which the graph's answer is the model's."""
 
 
-def export(model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] | None = None) -> Exported:
-    """The export is checked on `photos`, or on drawn leaves."""
-    path, loaded = output_path(out, ".onnx"), load(model)
+def export(
+    model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] | None = None, segmenter: bool = False
+) -> Exported:
+    """The classifier, if there is one, or the `segmenter`. It is checked on `photos`, or on drawn leaves."""
+    path, loaded, rng = output_path(out, ".onnx"), load(model), np.random.default_rng(0)
+    classifies = isinstance(loaded.file.whole_card, Card) and not segmenter
+    graph, agrees, least_share = _classifier(loaded) if classifies else _segmenter(loaded)
+    checked = expand([draw_leaf(name, rng) for name in CONDITIONS] if photos is None else photos)
+    checked, agreed = checked[:_MOST_CHECKED], 0
+    for photo in checked:
+        try:
+            agreed += agrees(read_picture(photo, max(loaded.card.input_hw) if classifies else FULL_SIZE))
+        except PhotoError as error:
+            raise LeafwiseError(f"Cannot check the export on {str(photo)[:200]}: {error}.") from error
+    if agreed < len(checked) * least_share:
+        raise LeafwiseError("The export disagrees with the model, so it was not saved.")
+    with replacing(path) as stream:
+        stream.write(graph)
+    return Exported(str(path), len(checked), agreed)
+
+
+def _classifier(loaded: Model) -> _Export:
     card = loaded.card
     metadata = {
         "labels": card.labels,
@@ -38,21 +67,28 @@ def export(model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] |
         "trim": card.trim,
         "min_confidence": card.min_confidence,
     }
-    texts = {key: msgspec.json.encode(value).decode() for key, value in (metadata | {"card": card}).items()}
-    graph = with_metadata(loaded.file.read(GRAPH), texts)
-    run, rng = Graph(graph), np.random.default_rng(0)
-    checked = expand([draw_leaf(name, rng) for name in CONDITIONS] if photos is None else photos)
-    checked, agreed = checked[:_MOST_CHECKED], 0
-    for photo in checked:
-        try:
-            picture = read_picture(photo, max(card.input_hw))
-        except PhotoError as error:
-            raise LeafwiseError(f"Cannot check the export on {str(photo)[:200]}: {error}.") from error
+    graph = _described(loaded.file.read(GRAPH), metadata | {"card": card})
+    run = Graph(graph)
+
+    def agrees(picture: Image.Image) -> bool:
         exported = run(fit(loaded.framed(picture), card.input_hw))
-        agreed += loaded.judge(exported).best == loaded.judge(loaded.look_at(picture)).best
+        return loaded.judge(exported).best == loaded.judge(loaded.look_at(picture)).best
+
     # The graph always looks at full size, so it may overrule a glance now and then.
-    if agreed < len(checked) * (1 if card.glance is None else 0.75):
-        raise LeafwiseError("The export disagrees with the model, so it was not saved.")
-    with replacing(path) as stream:
-        stream.write(graph)
-    return Exported(str(path), len(checked), agreed)
+    return _Export(graph, agrees, 1 if card.glance is None else 0.75)
+
+
+def _segmenter(loaded: Model) -> _Export:
+    card = loaded.measurer.card
+    graph = _described(loaded.file.read(SEGMENTER), msgspec.structs.asdict(card.viewing) | {"card": card})
+    both = Segmenter(graph, card.viewing), loaded.measurer.segmenter
+
+    def agrees(picture: Image.Image) -> bool:
+        exported, own = ([leaf.spots for leaf in each.leaves_or_none(picture)] for each in both)
+        return exported == own
+
+    return _Export(graph, agrees, 1)
+
+
+def _described(graph: bytes, metadata: dict[str, object]) -> bytes:
+    return with_metadata(graph, {key: msgspec.json.encode(value).decode() for key, value in metadata.items()})

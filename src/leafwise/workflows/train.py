@@ -5,11 +5,12 @@ from pathlib import Path
 
 from leafwise.datasets.findings import Findings
 from leafwise.datasets.read import read_dataset
-from leafwise.errors import listing
+from leafwise.datasets.traced import find_traced
+from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike, output_path, require_writable
 from leafwise.language import Words
 from leafwise.model.archive import SUFFIX, write_model
-from leafwise.model.card import Card
+from leafwise.model.card import Card, MeasuringCard
 from leafwise.model.classifier import load
 from leafwise.progress import SILENT, Progress
 from leafwise.recipes.load import load_recipe
@@ -22,6 +23,7 @@ from leafwise.training.job import Resumes, require_seed
 from leafwise.training.pretrain import pretraining_dataset
 from leafwise.training.run import run_training
 from leafwise.training.start import INSTALL_TORCH, has_torch, resolve_start
+from leafwise.workflows.train_measuring import TracedTraining, prepare_lesions, train_measuring, with_lesions
 
 
 def train(
@@ -30,6 +32,8 @@ def train(
     *,
     recipe: PathLike | None = None,
     start: PathLike | None = None,
+    lesions: PathLike | None = None,
+    legend: Mapping[str, str] | None = None,
     settings: Mapping[str, object] | None = None,
     seed: int = 0,
     labels: PathLike | None = None,
@@ -38,10 +42,21 @@ def train(
     plots: PathLike | None = None,
     lang: str | None = None,
     progress: Progress = SILENT,
-) -> Card:
-    """Write `out`, and beside it `.report.html` and `.split.csv`. `start` is the command line's `--from`."""
-    path, words = output_path(out, SUFFIX), Words(lang)
+) -> Card | MeasuringCard:
+    """Write `out`, and beside it `.report.html` and `.split.csv`. `start` is the command line's `--from`.
+
+    Traced photos as `data` give a model that measures; as `lesions`, they add that to a classifier.
+    """
+    path, words, plots = output_path(out, SUFFIX), Words(lang), Path(plots) if plots else None
     require_seed(seed)
+    if not (labels or classes or class_names or lesions) and (traced := find_traced(data, legend)):
+        own = {key if "." in key else f"segmenter.{key}": value for key, value in (settings or {}).items()}
+        chosen, suffixes = load_recipe(recipe or "default", own), (".report.html", ".split.csv")
+        return train_measuring(
+            TracedTraining.prepare(traced, chosen, start, path, suffixes, words, progress), seed, plots
+        )
+    if legend and not lesions:
+        raise LeafwiseError(f"--legend is for traced photos, and {data} has none.")
     if recipe is None and not has_torch():
         progress.note("note_no_torch", command=INSTALL_TORCH)
         recipe = "quick"
@@ -62,7 +77,11 @@ def train(
             progress.note("note_sentence", text=sentence)
 
     resumes = Resumes.beside(path)
-    done = run_training(dataset, *resolve_start(chosen, start, progress), seed, resumes, progress, tell)
+    started = resolve_start(chosen, start, progress)
+    measuring = prepare_lesions(lesions, legend, chosen, path, words, progress) if lesions else None
+    done = run_training(dataset, *started, seed, resumes, progress, tell)
+    if measuring:
+        done = with_lesions(done, measuring, progress)
     write_model(path, done.card, done.members)
     resumes.remove()
 
@@ -70,9 +89,13 @@ def train(
         key = "kept" if hard.kept else "dropped" if hard.photos else "none"
         progress.note(f"note_hard_{key}", count=hard.photos)
 
-    model, samples = load(path), done.dataset.samples
-    write_table(table, prediction_rows(model, samples, done.groups, done.parts, done.scored))
+    model, samples = load(path), done.survey.dataset.samples
+    write_table(table, prediction_rows(model, samples, done.groups.tolist(), done.parts, done.scored))
     evidence = Evidence(model, samples, done.card.scores, done.scored, done.findings)
-    write_report(evidence, report, Path(plots) if plots else None, words, progress)
-    progress.note("saved", path=listing([path, report, table]))
+    write_report(evidence, report, plots, words, progress)
+    saved = [path, report, table]
+    if isinstance(measuring, TracedTraining):
+        measuring.conclude(plots)
+        saved += measuring.outputs
+    progress.note("saved", path=listing(saved))
     return done.card

@@ -1,0 +1,115 @@
+"""A loaded model's segmenter, which measures photos."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from leafwise.datasets.scale_table import ScaleLike, read_scale
+from leafwise.errors import LeafwiseError, PhotoError
+from leafwise.images.decode import FULL_SIZE, Photo, path_of, read_picture
+from leafwise.images.find import expand
+from leafwise.language import Words
+from leafwise.model.archive import SEGMENTER, ModelFile, damaged
+from leafwise.model.results import Lesion, Measurement
+from leafwise.model.segmenter import STRIDE, NoLeafError, Segmenter
+from leafwise.parallel import ordered_map
+from leafwise.severity.leaf_map import LeafMap, percent_diseased
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One photo."""
+
+    number: int
+    picture: Image.Image
+    leaves: list[LeafMap]
+    results: list[Measurement]
+
+
+class Measurer:
+    def __init__(self, file: ModelFile) -> None:
+        self.card = file.measuring
+        graph = file.read(SEGMENTER)
+        try:
+            self.segmenter = Segmenter(graph, self.card.viewing)
+            trial = self.segmenter.graph(np.zeros((2 * STRIDE, 2 * STRIDE, 3), np.uint8))
+            np.stack([trial["leaf"], trial["lesion"], np.empty((2 * STRIDE, 2 * STRIDE))])
+        except Exception as error:  # ONNX Runtime's errors have no common base.
+            raise damaged(file.path, error) from error
+
+    def stream(
+        self,
+        photos: Photo | Iterable[Photo],
+        scale: ScaleLike = None,
+        pixels_per_mm: float | None = None,
+        leaves: int | None = None,
+        lang: str | None = None,
+        also: Callable[[Measured], None] | None = None,
+    ) -> Iterator[list[Measurement]]:
+        """Each photo's results. `also` is handed the pixels, which are not kept."""
+        grading, words = read_scale(scale), Words(lang)
+        if pixels_per_mm is not None and not 1e-3 < pixels_per_mm < 1e6:
+            raise LeafwiseError("--pixels-per-mm must be a number above 0.")
+        if leaves is not None and leaves < 1:
+            raise LeafwiseError("--leaves must be 1 or more.")
+
+        def describe(path: str | None, number: int, leaf: LeafMap) -> Measurement:
+            percent = round(percent_diseased([leaf]), 3)
+            return Measurement(
+                path,
+                "ok",
+                leaf=number,
+                box=leaf.box,
+                severity_percent=percent,
+                grade=grading.grade(percent),
+                scale=grading.name,
+                leaf_area_px=round(leaf.area, 1),
+                leaf_area_mm2=round(leaf.area / pixels_per_mm**2, 3) if pixels_per_mm else None,
+                lesions=_lesions([leaf], pixels_per_mm),
+                from_boxes=self.card.scores.from_boxes,
+            )
+
+        def measure(job: tuple[int, Photo]) -> list[Measurement]:
+            path = path_of(job[1])
+            try:
+                picture = read_picture(job[1], FULL_SIZE)
+            except PhotoError as error:
+                return [Measurement(path, "error", message=str(error))]
+            try:
+                found = self.segmenter.leaves(picture)
+                results = [describe(path, number, leaf) for number, leaf in enumerate(found, 1)]
+            except NoLeafError as error:
+                found, results = [], [Measurement(path, "unfamiliar", message=words(str(error)))]
+            if leaves not in (None, len(found)):
+                cause = words("wrong_leaf_count", found=len(found), wanted=leaves)
+                results = [Measurement(path, "error", message=f"{cause} {results[0].message or ''}".strip())]
+            if also:
+                also(Measured(job[0], picture, found, results))
+            return results
+
+        return ordered_map(measure, enumerate(expand(photos)))
+
+    def severity(self, picture: Image.Image) -> tuple[float, tuple[Lesion, ...]] | None:
+        """Of all the picture's leaves together."""
+        leaves = self.segmenter.leaves_or_none(picture)
+        return (round(percent_diseased(leaves), 3), _lesions(leaves, None)) if leaves else None
+
+
+def _lesions(leaves: list[LeafMap], pixels_per_mm: float | None) -> tuple[Lesion, ...]:
+    def sizes(area: float, digits: int) -> tuple[float, float]:
+        return round(area, digits), round(2 * math.sqrt(area / math.pi), digits)
+
+    return tuple(
+        Lesion(
+            spot.box,
+            "lesion",
+            round(spot.score, 3),
+            *sizes(spot.area, 1),
+            *(sizes(spot.area / pixels_per_mm**2, 3) if pixels_per_mm else (None, None)),
+        )
+        for leaf in leaves
+        for spot in leaf.spots
+    )

@@ -1,0 +1,121 @@
+"""Finding the leaves in a photo, and then the lesions on each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from leafwise.arrays import Flags, Pixels
+from leafwise.images.background import clutter
+from leafwise.images.decode import resized
+from leafwise.model.card import Viewing
+from leafwise.model.runtime import Graph
+from leafwise.severity.layout import Box, reading_order
+from leafwise.severity.leaf_map import LeafMap, Regions, regions_of
+
+STRIDE = 16
+_LEAST_OVERVIEW = 192
+_MARGIN = 0.06
+# Smaller than this share of the largest leaf, or of the photo, is debris.
+_LEAST_OF_LARGEST, _LEAST_OF_PHOTO = 0.04, 0.001
+_MOST_LEAVES = 400
+_LEAST_SURENESS = 0.9
+_CLOSE_FROM, _CLOSEST = 2.0, 3.0
+_MOST_VIEW_PIXELS = 5_000_000
+# A spot of up to this many map pixels may be lost at the usual scale.
+_FINE_SPOT = 40
+_FINE_SURENESS = 0.8
+
+
+class NoLeafError(Exception):
+    """Its argument is the key of the advice to give."""
+
+
+class Segmenter:
+    """Safe to share between threads."""
+
+    def __init__(self, graph: bytes, how: Viewing) -> None:
+        self.graph, self.how = Graph(graph), how
+
+    def overview(self, picture: Image.Image) -> tuple[Pixels, Flags]:
+        """(the whole photo, small; where its leaves are)"""
+        side = math.sqrt(picture.width * picture.height)
+        wanted = np.clip(side / 3, _LEAST_OVERVIEW, 1.6 * self.how.leaf_sides[1])
+        view = _view(picture, (0, 0, *picture.size), float(wanted / side))
+        return view, self.graph(view)["leaf"] > 0.5
+
+    def leaves(self, picture: Image.Image) -> list[LeafMap]:
+        """One or more, in reading order."""
+        view, flags = self.overview(picture)
+        rough = regions_of(flags)
+        least = max(_LEAST_OF_LARGEST * rough.areas.max(initial=0), _LEAST_OF_PHOTO * flags.size)
+        # Half as strict as below: the overview may see only a part of a leaf.
+        large = [n for n in np.argsort(-rough.areas)[:_MOST_LEAVES] if rough.areas[n] >= least / 2]
+        if large and self.how.most_clutter is not None and clutter(view, flags) > self.how.most_clutter:
+            raise NoLeafError("advice_background")
+        found = [leaf for region in large for leaf in self._leaves_at(picture, rough, region)]
+        largest = max((leaf.area for leaf in found), default=0)
+        least = max(_LEAST_OF_LARGEST * largest, _LEAST_OF_PHOTO * picture.width * picture.height)
+        if not (found := [leaf for leaf in found if leaf.area >= least]):
+            raise NoLeafError("advice_no_leaf")
+        ordered = (found[n] for n in reading_order([leaf.box for leaf in found]))
+        return [self._with_fine_spots(picture, leaf) for leaf in ordered]
+
+    def leaves_or_none(self, picture: Image.Image) -> list[LeafMap]:
+        try:
+            return self.leaves(picture)
+        except NoLeafError:
+            return []
+
+    def _leaves_at(self, picture: Image.Image, rough: Regions, region: int) -> Iterator[LeafMap]:
+        """A second look, at the size that training saw. It may part leaves that lie close, or join pieces."""
+        steps = np.divide(picture.size, rough.numbers.shape[::-1])
+        side = math.sqrt(rough.areas[region] * steps.prod())
+        corners = rough.xyxy[region].reshape(2, 2) * steps + (_MARGIN * side + steps) * [[-1], [1]]
+        left, top, right, bottom = np.rint(corners.clip(0, picture.size)).astype(int).ravel().tolist()
+        window = left, top, right, bottom
+        maps = self.graph(_view(picture, window, float(np.clip(side, *self.how.leaf_sides) / side)))
+        fine = regions_of(maps["leaf"] > 0.5)
+        # The rough region under every fourth pixel of the maps.
+        sparse = fine.numbers[::4, ::4]
+        rows = (np.linspace(top, bottom, sparse.shape[0], endpoint=False) / steps[1]).astype(int)
+        columns = (np.linspace(left, right, sparse.shape[1], endpoint=False) / steps[0]).astype(int)
+        under = rough.numbers[np.ix_(rows, columns)]
+        for number in np.flatnonzero(fine.areas >= _LEAST_OF_LARGEST * fine.areas.max(initial=0)) + 1:
+            own = sparse == number
+            owners = np.bincount(under[own], minlength=2)[1:]
+            if (
+                owners.any()
+                and owners.argmax() == region
+                and maps["leaf"][::4, ::4][own].mean() >= _LEAST_SURENESS
+            ):
+                yield LeafMap(window, fine.numbers == number, maps["lesion"], self.how.threshold)
+
+    def _with_fine_spots(self, picture: Image.Image, leaf: LeafMap) -> LeafMap:
+        """A large photo has spots that are under a pixel wide at the usual scale. A close look adds them."""
+        left, _, right, _ = leaf.window
+        spare = (right - left) / leaf.leaf.shape[1]
+        if spare < _CLOSE_FROM:
+            return leaf
+        close = self.graph(_view(picture, leaf.window, min(spare, _CLOSEST) / spare))["lesion"]
+        size_wh = close.shape[::-1]
+        inside = cv2.resize(leaf.leaf.view(np.uint8) * 255, size_wh) > 127
+        chance = np.asarray(cv2.resize(leaf.chance, size_wh), np.float32)
+        candidates = (close > leaf.threshold) & inside
+        spots = regions_of(candidates)
+        numbers, count = spots.numbers[candidates], len(spots.areas) + 1
+        sure = np.bincount(numbers, close[candidates] > _FINE_SURENESS, count) > 0
+        known = np.bincount(numbers, chance[candidates] > leaf.threshold, count)[1:] > spots.areas / 2
+        sure[1:] &= ~known & (spots.areas <= _FINE_SPOT * close.size / leaf.leaf.size)
+        chance[candidates] = np.where(sure[numbers], close[candidates], chance[candidates])
+        return replace(leaf, leaf=inside, chance=chance)
+
+
+def _view(picture: Image.Image, window: Box, scale: float) -> Pixels:
+    width, height = window[2] - window[0], window[3] - window[1]
+    scale = min(scale, math.sqrt(_MOST_VIEW_PIXELS / (width * height)))
+    across, down = (max(2, round(side * scale / STRIDE)) * STRIDE for side in (width, height))
+    return resized(picture, (across, down), window)
