@@ -10,6 +10,7 @@ from scipy import stats
 import leafwise
 from leafwise import LeafwiseError
 from leafwise.datasets.splits import make_folds
+from leafwise.metrics.classification import effective_count
 from leafwise.metrics.comparison import holm, mean_interval, paired_p_value, share_interval
 from leafwise.progress import Progress
 from leafwise.studies import runner
@@ -190,13 +191,45 @@ def test_the_paired_test_is_students_with_nadeau_and_bengios_variance():
     one, other = ([np.arange(200) >= counts[side] for counts in wrong] for side in (0, 1))
     gaps = np.array([counts[1] / 200 for counts in wrong])
     plain = stats.ttest_1samp(gaps, 0).statistic
-    assert paired_p_value(one, other) == pytest.approx(2 * stats.t.sf(plain / np.sqrt(1 + 5 / 4), 4))
+    assert paired_p_value(one, other, np.full(5, len(one[0]))) == pytest.approx(
+        2 * stats.t.sf(plain / np.sqrt(1 + 5 / 4), 4)
+    )
     assert mean_interval(gaps) == pytest.approx(stats.t.interval(0.95, 4, gaps.mean(), 1.5 * stats.sem(gaps)))
-    assert paired_p_value(one, one) == 1
+    assert paired_p_value(one, one, np.ones(5)) == 1
     assert holm(np.array([0.04, 0.01, 0.03])) == pytest.approx([0.06, 0.03, 0.06])
 
 
 def test_folds_that_agree_by_luck_prove_nothing():
     everything, all_but_one = [np.ones(20, bool)] * 3, [np.arange(20) > 0] * 3
-    assert paired_p_value(everything, all_but_one) > 0.3
+    assert paired_p_value(everything, all_but_one, np.array([len(fold) for fold in everything])) > 0.3
     assert share_interval(np.ones(3), np.full(3, 20))[0] < 0.95
+
+
+def test_copies_of_a_leaf_add_no_certainty():
+    one, other, leaves = [np.ones(10, bool)] * 5, [np.arange(10) > 0] * 5, np.arange(10)
+    copied = [[fold.repeat(20) for fold in folds] for folds in (one, other)]
+    counts = np.full(5, effective_count(leaves.repeat(20)))
+    assert paired_p_value(*copied, counts) == pytest.approx(paired_p_value(one, other, np.full(5, 10)))
+
+
+def test_a_class_that_no_fold_can_hold_out_is_named(leaves, tmp_path):
+    photos = sorted((leaves / "test").glob("*/*"))
+    rows = [f"{p.name},{p.parent.name},{'plot' if p.parent.name == 'rust' else p.stem}" for p in photos]
+    (tmp_path / "l.csv").write_text("\n".join(["image,label,group", *rows]))
+    (row,) = leafwise.compare(
+        leaves / "test", tmp_path, labels=tmp_path / "l.csv", recipes="hog-svm", folds=2
+    )
+    assert row.untested_classes == ("rust",)
+    assert "No photo could be tested for: rust" in (tmp_path / "compare.md").read_text(encoding="utf-8")
+
+
+def test_the_command_line_overrides_a_study_and_its_experiments_stay_apart(tmp_path):
+    rows = "[[experiments]]\nrows = [{ grid = { frozen = [0, 1] } }]\n"
+    (tmp_path / "s.toml").write_text('settings = { epochs = 9, "stages.0.epochs" = 7 }\n' + 2 * rows)
+    study = load_study(tmp_path / "s.toml")
+    variants, _ = variants_of(*study, {}, {"epochs": 1}, None, None)
+    assert {variant.recipe.stages[0].epochs for variant in variants} == {1}
+    assert len({variant.experiment for variant in variants}) == 2
+    for grid, settings in (({"stages.0.frozen": [0.2]}, {}), ({}, {"frozen": 0.2})):
+        with pytest.raises(LeafwiseError, match="sets its own"):
+            variants_of(*study, grid, settings, None, None)

@@ -24,10 +24,15 @@ def precision_recall_f1(confusion: Ints) -> tuple[Floats, Floats, Floats]:
     )
 
 
-def accuracy_interval(right: Flags, groups: Ints) -> tuple[float, float]:
-    """Wilson's 95% interval. Photos of one leaf are one piece of evidence (Kish's effective count)."""
+def effective_count(groups: Ints) -> float:
+    """Kish's: photos of one leaf are one piece of evidence."""
     sizes = np.unique(groups, return_counts=True)[1]
-    count = float(sizes.sum() ** 2 / (sizes**2).sum())
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
+
+
+def accuracy_interval(right: Flags, groups: Ints) -> tuple[float, float]:
+    """Wilson's 95% interval."""
+    count = effective_count(groups)
     share, spread = float(right.mean()), _Z_95**2 / count
     centre = (share + spread / 2) / (1 + spread)
     half = math.sqrt(spread * share * (1 - share) + spread**2 / 4) / (1 + spread)

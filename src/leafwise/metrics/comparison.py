@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from leafwise.arrays import Flags, Floats, Ints
+from leafwise.arrays import Flags, Floats
 
 
 def mean_interval(values: Floats, least_variance: float = 0) -> tuple[float, float]:
@@ -18,19 +18,19 @@ def mean_interval(values: Floats, least_variance: float = 0) -> tuple[float, flo
     return float(values.mean() - half), float(values.mean() + half)
 
 
-def share_interval(shares: Floats, counts: Ints) -> tuple[float, float]:
-    """Folds that agree by luck are still no surer than their number of photos allows."""
+def share_interval(shares: Floats, counts: Floats) -> tuple[float, float]:
+    """Folds that agree by luck are still no surer than their `counts` of leaves allow."""
     share = (shares @ counts + 0.5) / (counts.sum() + 1)
     low, high = mean_interval(shares, float(np.mean(share * (1 - share) / counts)))
     return max(low, 0), min(high, 1)
 
 
-def paired_p_value(one: Sequence[Flags], other: Sequence[Flags]) -> float:
+def paired_p_value(one: Sequence[Flags], other: Sequence[Flags], counts: Floats) -> float:
     """The corrected resampled t-test, two-sided, on which photos of each fold the two got right."""
     pairs = list(zip(one, other, strict=True))
     gaps = np.array([a.mean() - b.mean() for a, b in pairs])
-    # The same gap in every fold is no proof, if it rests on a photo or two.
-    sampling = float(np.mean([(a != b).mean() / len(a) for a, b in pairs]))
+    # The same gap in every fold is no proof, if it rests on a leaf or two.
+    sampling = float(np.mean([(a != b).mean() for a, b in pairs] / counts))
     error = _standard_error(gaps, sampling)
     return float(2 * stdtr(len(gaps) - 1, -abs(gaps.mean()) / error)) if error else 1.0
 

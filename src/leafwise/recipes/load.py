@@ -33,12 +33,19 @@ def with_settings(recipe: Recipe, settings: Settings) -> Recipe:
     for key, value in settings.items():
         name = key.rpartition(".")[2]
         if not (targets := _sections_with(key, table)):
-            known = sorted({name for _, section in _sections(table) for name in section} - {"kind"})
-            hint = did_you_mean(name, [*known, "pretrain"])
+            prefix = key.rpartition(".")[0]
+            sections = [s for title, s in _sections(table) if title not in _ASIDE or title == prefix]
+            known = sorted({name for section in sections for name in section} - {"kind"})
+            hint = did_you_mean(name, {*known, "pretrain"} - {name})
+            if key in table:
+                hint = f' Name a key in it, as in "{key}.KEY", with the quotes in a file.'
             hint = hint or f" It has: {listing(known, 60)}."
             raise LeafwiseError(f"The recipe '{recipe.name}' has no setting '{key}'.{hint}")
         for section in targets:
             section[name] = _as_meant(name, value)
+            # A fixed length would silence it.
+            if name == "effort" and not any(other.endswith("epochs") for other in settings):
+                section["epochs"] = None
     return validated(table, Recipe, f"Recipe {recipe.name}")
 
 

@@ -15,10 +15,10 @@ Cells = list[list[str]]
 
 _COSTS: dict[str, Callable[[Any], str]] = {
     "training_seconds": "{:.1f}".format,
-    "parameters": lambda count: f"{count / 1e6:.2f} M",
-    "gmac": "{:.3f}".format,
+    "parameters": lambda count: f"{count / 1e6:.2f} M" if count >= 1e5 else str(count),
+    "gmac": "{:.3g}".format,
     "depth": str,
-    "megabytes": "{:.1f}".format,
+    "megabytes": "{:.3g}".format,
     "milliseconds_per_photo": "{:.1f}".format,
 }
 
@@ -29,6 +29,8 @@ def study_sentences(rows: Sequence[Row], words: Words) -> list[str]:
         said.append(
             words("study_best", name=best.name, accuracy=best.accuracy, count=best.count, folds=best.folds)
         )
+        if best.untested_classes:
+            said.append(words("verdict_untested", names=listing(best.untested_classes)))
         if best.leaked:
             said.append(words("study_leaked", count=best.leaked))
     for verdict in ("noise", "worse", "seen"):
@@ -82,6 +84,8 @@ def spreadsheet_rows(rows: Sequence[Row]) -> Iterator[tables.Row]:
             if key.endswith("_interval"):
                 name = key.removesuffix("_interval")
                 found[f"{name}_low"], found[f"{name}_high"] = value or (None, None)
+            elif key == "untested_classes":
+                found[key] = "; ".join(value)
             else:
                 found[key] = (
                     " ".join(f"{share:.4f}" for share in value) if key == "fold_accuracies" else value

@@ -11,6 +11,7 @@ from msgspec import Meta, field
 
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
+from leafwise.recipes.backbones import HOG, source_name
 from leafwise.recipes.files import find_toml, read_toml, shipped_beside, validated
 from leafwise.recipes.load import RECIPES, Settings, has_setting, load_recipe, with_settings
 from leafwise.recipes.schema import Recipe, Section
@@ -54,6 +55,8 @@ class Variant:
     experiment: str
     name: str
     recipe: Recipe
+    source: str
+    """The name or file of the recipe that it changes."""
     settings: dict[str, object]
     """What `train --set` needs, to make this recipe from the named one."""
     start: PathLike | None
@@ -79,23 +82,28 @@ def variants_of(
         raise LeafwiseError(f"--grid {empty[0]}: give a list of values, as in {empty[0]}=a,b.")
     variants: list[Variant] = []
     left_out, recipes = [], []
-    for experiment in study.experiments:
+    titles = [experiment.name for experiment in study.experiments]
+    for number, experiment in enumerate(study.experiments, 1):
         names: set[str] = set()
+        table = (
+            f"{experiment.name} ({number})".strip() if titles.count(experiment.name) > 1 else experiment.name
+        )
         for entry in experiment.rows:
             source = entry.recipe or study.recipe
-            recipes.append(base := load_recipe(source if source in RECIPES else _beside(folder, source)))
-            shared = _those_of(base, study.settings | experiment.settings) | _those_of(base, settings)
+            source = source if source in RECIPES else _beside(folder, source)
+            recipes.append(base := load_recipe(source))
+            from_file = _merged(study.settings, experiment.settings)
+            shared = _those_of(base, _merged(_placed(folder, from_file), settings))
+            varied = set(map(_bare, [*entry.settings, *entry.grid]))
             axes = {
-                **_those_of(base, {k: v for k, v in grid.items() if k not in entry.settings}),
+                **_those_of(base, {k: v for k, v in grid.items() if _bare(k) not in varied}),
                 **entry.grid,
             }
             if len(variants) + prod(map(len, axes.values())) > MOST_ROWS:
                 raise LeafwiseError(f"This study has more than the limit of {MOST_ROWS} rows.")
             for values in product(*axes.values()):
                 point = dict(zip(axes, values, strict=True))
-                own = entry.settings | point
-                # Later keys win, also where `stages.0.epochs` meets `epochs`.
-                changes = {key: value for key, value in shared.items() if key not in own} | own
+                changes = _merged(shared, _placed(folder, entry.settings) | point)
                 recipe, title = (
                     with_settings(base, changes),
                     entry.name or (base.name if not entry.grid else ""),
@@ -107,12 +115,17 @@ def variants_of(
                 name = f"{name} ({len(names) + 1})" if name in names else name
                 names.add(name)
                 count = folds or experiment.folds or study.folds
-                first = _beside(folder, entry.start) if entry.start else start
-                variants.append(Variant(experiment.name, name, recipe, changes, first, count))
+                has_weights = source_name(recipe.network.backbone) != HOG
+                first = _beside(folder, entry.start) if entry.start else start if has_weights else None
+                variants.append(Variant(table, name, recipe, source, changes, first, count))
     shared_keys = [*study.settings, *(key for experiment in study.experiments for key in experiment.settings)]
     for key in (*grid, *settings, *shared_keys):
         if not any(has_setting(recipe, key) for recipe in recipes):
             with_settings(recipes[0], {key: None})  # For its error, which suggests the right key.
+    for key in (*grid, *settings):
+        values = grid[key] if key in grid else [settings[key]]
+        if variants and not any(key in v.settings and v.settings[key] in values for v in variants):
+            raise LeafwiseError(f"Every row of this study sets its own {key}. Copy the study to change that.")
     if not variants:
         raise LeafwiseError(
             "Every row of this study needs a folder to pre-train on: add --set pretrain=FOLDER."
@@ -131,10 +144,25 @@ def as_text(settings: Settings, separator: str) -> str:
     return separator.join(f"{key}={text(value)}" for key, value in settings.items())
 
 
+def _bare(key: str) -> str:
+    return key.removeprefix("stages.").lstrip("0123456789.").removeprefix("network.")
+
+
+def _merged(earlier: Settings, later: Settings) -> dict[str, object]:
+    """Settings apply in order, so the later come last: `epochs` then also overrides `stages.0.epochs`."""
+    return {key: value for key, value in earlier.items() if key not in later} | dict(later)
+
+
+def _placed(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    named = settings.get("pretrain")
+    folders = [_beside(folder, str(name)) for name in (named if isinstance(named, list) else [named]) if name]
+    return {**settings, "pretrain": folders} if folders else dict(settings)
+
+
 def _those_of(recipe: Recipe, settings: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if has_setting(recipe, key)}
 
 
 def _beside(folder: Path, name: str) -> str:
     """A file that a study names is looked for next to the study first."""
-    return str(folder / name) if (folder / name).is_file() else name
+    return str(folder / name) if (folder / name).exists() else name

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from leafwise.arrays import Flags, Floats, Ints
-from leafwise.metrics.classification import confusion_matrix, precision_recall_f1
+from leafwise.metrics.classification import confusion_matrix, effective_count, precision_recall_f1
 from leafwise.metrics.comparison import holm, mean_interval, paired_p_value, share_interval
 from leafwise.recipes.schema import GradientStage, Recipe
 from leafwise.studies.outcome import Failure, Outcome, Tested
@@ -31,6 +31,8 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     count: int | None = None
     leaked: int | None = None
     """Photos left out of every row, because some row's starting weights had learnt from their leaves."""
+    untested_classes: tuple[str, ...] = ()
+    """No fold could hold out a photo of these."""
     accuracy: float | None = None
     accuracy_interval: Interval | None = None
     precision: float | None = None
@@ -58,6 +60,7 @@ class Row(msgspec.Struct, frozen=True, kw_only=True):
     hard_rounds_kept: float | None = None
     schedule: str
     recipe: str
+    start: str | None
     settings: str
 
 
@@ -74,7 +77,7 @@ class Result:
 Attempt = tuple[Variant, Sequence[Outcome | Failure]]
 
 
-def tabulate(attempts: Sequence[Attempt], labels: Ints) -> list[Result]:
+def tabulate(attempts: Sequence[Attempt], labels: Ints, groups: Ints, classes: Sequence[str]) -> list[Result]:
     """Every row is scored on the same photos."""
     done = {
         n: [outcome for outcome in outcomes if isinstance(outcome, Outcome)]
@@ -87,32 +90,39 @@ def tabulate(attempts: Sequence[Attempt], labels: Ints) -> list[Result]:
     by_fold = list(zip(*done.values(), strict=True))
     fresh = [~np.any([outcome.fold.seen_before for outcome in fold], axis=0) for fold in by_fold]
     tainted = set()
-    if not all(photos.any() for photos in fresh):
-        # Nothing is left to be fair on, so such rows are shown but take no part in the ranking.
+    held = [np.array(fold[0].fold.samples) for fold in by_fold]
+    tested, kept = labels[np.concatenate(held)], np.concatenate(fresh)
+    if not all(map(np.any, fresh)) or kept.mean() < 0.5 or set(tested[kept]) != set(tested):
+        # Too little is left to be fair on, so such rows are shown but take no part in the ranking.
         tainted = {n for n, outcomes in done.items() if any(any(o.fold.seen_before) for o in outcomes)}
         fresh = [np.ones_like(photos) for photos in fresh]
     fair = [outcome for n, outcomes in done.items() if n not in tainted for outcome in outcomes]
     fresh_test = ~np.any([outcome.test.seen_before for outcome in fair or by_fold[0]], axis=0)
 
+    leaves = np.array(
+        [effective_count(groups[fold[photos]]) for fold, photos in zip(held, fresh, strict=True)]
+    )
+    untested = tuple(name for number, name in enumerate(classes) if number not in tested)
     for n, outcomes in done.items():
-        results[n] = _scored(attempts[n][0], results[n].row, outcomes, fresh, fresh_test, labels)
+        row = msgspec.structs.replace(results[n].row, untested_classes=untested)
+        results[n] = _scored(attempts[n][0], row, outcomes, fresh, fresh_test, labels, leaves)
     right = {
         n: [_right(outcome.fold, labels)[photos] for outcome, photos in zip(done[n], fresh, strict=True)]
         for n in done
         if n not in tainted
     }
-    ranked = _ranked(right) | {n: {"verdict": "seen"} for n in tainted}
+    ranked = _ranked(right, leaves) | {n: {"verdict": "seen"} for n in tainted}
     return [
         replace(r, row=msgspec.structs.replace(r.row, **ranked.get(n, {}))) for n, r in enumerate(results)
     ]
 
 
-def _ranked(right: dict[int, list[Flags]]) -> dict[int, dict[str, Any]]:
+def _ranked(right: dict[int, list[Flags]], leaves: Floats) -> dict[int, dict[str, Any]]:
     if not right:
         return {}
     accuracy = {n: float(np.mean([fold.mean() for fold in folds])) for n, folds in right.items()}
     best, *others = sorted(right, key=lambda n: -accuracy[n])
-    p_values = holm(np.array([paired_p_value(right[best], right[n]) for n in others])).tolist()
+    p_values = holm(np.array([paired_p_value(right[best], right[n], leaves) for n in others])).tolist()
     return {best: {"gap": 0.0, "verdict": "best"}} | {
         n: {
             "gap": accuracy[best] - accuracy[n],
@@ -124,7 +134,13 @@ def _ranked(right: dict[int, list[Flags]]) -> dict[int, dict[str, Any]]:
 
 
 def _scored(
-    variant: Variant, row: Row, outcomes: list[Outcome], fresh: list[Flags], fresh_test: Flags, labels: Ints
+    variant: Variant,
+    row: Row,
+    outcomes: list[Outcome],
+    fresh: list[Flags],
+    fresh_test: Flags,
+    labels: Ints,
+    leaves: Floats,
 ) -> Result:
     classes, folds = (
         int(labels.max()) + 1,
@@ -140,7 +156,7 @@ def _scored(
     }
     shares = np.array([_shares(confusion) for confusion in confusions]).T
     for name, values in zip(SHARES, shares, strict=True):
-        figures |= {name: float(values.mean()), f"{name}_interval": share_interval(values, counts)}
+        figures |= {name: float(values.mean()), f"{name}_interval": share_interval(values, leaves)}
     losses = np.array([np.array(fold.losses)[kept].mean() for fold, kept in folds])
     low, high = mean_interval(losses)
     figures |= {"loss": float(losses.mean()), "loss_interval": (max(low, 0.0), high)}
@@ -186,7 +202,8 @@ def _bare_row(variant: Variant, outcomes: Sequence[Outcome | Failure]) -> Row:
         message=failure.message if failure else None,
         folds=variant.folds,
         schedule=_schedule(variant.recipe),
-        recipe=variant.recipe.name,
+        recipe=variant.source,
+        start=None if variant.start is None else str(variant.start),
         settings=as_text(variant.settings, " "),
     )
 

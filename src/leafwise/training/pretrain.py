@@ -37,9 +37,9 @@ def pretraining_dataset(recipe: Recipe) -> Dataset:
 def pretrained_start(job: Job) -> Start:
     recipe = job.recipe
     network = msgspec.structs.replace(recipe.network, dense=(), dropout=0)
-    own = Recipe(
-        pretrain=recipe.pretrain, network=network, augment=recipe.augment, stages=(recipe.pretraining,)
-    )
+    first = recipe.gradient_stages[:1]
+    stage = msgspec.structs.replace(recipe.pretraining, plain=first[0].plain) if first else recipe.pretraining
+    own = Recipe(pretrain=recipe.pretrain, network=network, augment=recipe.augment, stages=(stage,))
     key = own, job.start.digest, job.seed
     return job.photos.memo.get(key, lambda: _pretrain(replace(job, recipe=own)))
 

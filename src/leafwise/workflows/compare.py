@@ -104,7 +104,7 @@ def compare(
         for (variant, first), plan in zip(started, plans, strict=True)
     ]
     tables = [
-        tabulate(list(same), planner.labels)
+        tabulate(list(same), planner.labels, planner.groups, survey.dataset.classes)
         for _, same in groupby(attempts, lambda a: (a[0].experiment, a[0].folds))
     ]
     splits = {count: planner.splits(count) for count in sorted({variant.folds for variant in variants})}
