@@ -124,7 +124,7 @@ def test_a_sloping_uneven_tray_is_read_row_by_row(seed, rows, columns, slope):
 def test_lesions_are_placed_and_sized_in_the_photo(across, down, left):
     chance = np.zeros((20, 30), np.float32)
     chance[4:8, 10:15], chance[15, 2] = 0.9, 0.9
-    leaf = LeafMap((left, 7, left + 30 * across, 7 + 20 * down), np.ones((20, 30), bool), chance, 0.5)
+    leaf = LeafMap((left, 7, left + 30 * across, 7 + 20 * down), np.ones((20, 30), bool), chance)
     (spot,) = leaf.spots
     assert spot.box == (left + 10 * across, 7 + 4 * down, left + 15 * across, 7 + 8 * down)
     assert (spot.area, percent_diseased([leaf])) == pytest.approx((20 * across * down, 100 * 20 / 600))

@@ -24,7 +24,13 @@ from leafwise.cli.terminal import Terminal
 from leafwise.datasets.traced import read_traced
 from leafwise.images.decode import fit, read_picture
 from leafwise.images.drawn import CONDITIONS, draw_traced_leaf
-from leafwise.model.archive import BUILTIN_PATH, CLASSIFIER_MEMBERS, open_model, write_model
+from leafwise.model.archive import (
+    BUILTIN_PATH,
+    CLASSIFIER_MEMBERS,
+    SEGMENTER_MEMBERS,
+    open_model,
+    write_model,
+)
 from leafwise.model.seen import Seen
 from leafwise.parallel import ordered_map
 from leafwise.recipes.load import load_recipe
@@ -111,11 +117,17 @@ def build(data, out):
         credits=(SETS["coffee"][3], PLANTVILLAGE, SETS["citrus"][3], WEIGHTS[0]),
     )
     write_model(out, msgspec.structs.replace(classifier.card, measuring=measuring), members)
+    add_scores(data, out)
+
+
+def add_scores(data, out):
+    model = open_model(out)
+    members = {name: model.read(name) for name in (*CLASSIFIER_MEMBERS, *SEGMENTER_MEMBERS)}
     # Its own held-out photos are mostly synthetic, so the card gives real ones.
     coffee, potato = (leafwise.evaluate(out, data / f"{crop}-masks/test") for crop in ("coffee", "potato"))
     others = {"coffee": coffee, "potato, a crop that it never saw": potato}
-    measuring = msgspec.structs.replace(measuring, scores=coffee, other_scores=others)
-    write_model(out, msgspec.structs.replace(classifier.card, measuring=measuring), members)
+    measuring = msgspec.structs.replace(model.measuring, scores=coffee, other_scores=others)
+    write_model(out, msgspec.structs.replace(model.card, measuring=measuring), members)
 
 
 if __name__ == "__main__":

@@ -63,8 +63,6 @@ class Viewing(msgspec.Struct, frozen=True):
 
     leaf_sides: tuple[LeafSide, LeafSide]
     """Each leaf is scaled until the square root of its area lies between these."""
-    threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)]
-    """The chance above which a pixel is diseased."""
     most_clutter: float | None
     """A photo with a busier background is not measured."""
 

@@ -14,7 +14,7 @@ from leafwise.images.decode import resized
 from leafwise.model.card import Viewing
 from leafwise.model.runtime import Graph
 from leafwise.severity.layout import Box, reading_order
-from leafwise.severity.leaf_map import LeafMap, Regions, regions_of
+from leafwise.severity.leaf_map import LIKELY, LeafMap, Regions, regions_of
 
 STRIDE = 16
 _LEAST_OVERVIEW = 192
@@ -45,7 +45,7 @@ class Segmenter:
         side = math.sqrt(picture.width * picture.height)
         wanted = np.clip(side / 3, _LEAST_OVERVIEW, 1.6 * self.how.leaf_sides[1])
         view = _view(picture, (0, 0, *picture.size), float(wanted / side))
-        return view, self.graph(view)["leaf"] > 0.5
+        return view, self.graph(view)["leaf"] > LIKELY
 
     def leaves(self, picture: Image.Image) -> list[LeafMap]:
         """One or more, in reading order."""
@@ -78,7 +78,7 @@ class Segmenter:
         left, top, right, bottom = np.rint(corners.clip(0, picture.size)).astype(int).ravel().tolist()
         window = left, top, right, bottom
         maps = self.graph(_view(picture, window, float(np.clip(side, *self.how.leaf_sides) / side)))
-        fine = regions_of(maps["leaf"] > 0.5)
+        fine = regions_of(maps["leaf"] > LIKELY)
         # The rough region under every fourth pixel of the maps.
         sparse = fine.numbers[::4, ::4]
         rows = (np.linspace(top, bottom, sparse.shape[0], endpoint=False) / steps[1]).astype(int)
@@ -92,7 +92,7 @@ class Segmenter:
                 and owners.argmax() == region
                 and maps["leaf"][::4, ::4][own].mean() >= _LEAST_SURENESS
             ):
-                yield LeafMap(window, fine.numbers == number, maps["lesion"], self.how.threshold)
+                yield LeafMap(window, fine.numbers == number, maps["lesion"])
 
     def _with_fine_spots(self, picture: Image.Image, leaf: LeafMap) -> LeafMap:
         """A large photo has spots that are under a pixel wide at the usual scale. A close look adds them."""
@@ -104,11 +104,11 @@ class Segmenter:
         size_wh = close.shape[::-1]
         inside = cv2.resize(leaf.leaf.view(np.uint8) * 255, size_wh) > 127
         chance = np.asarray(cv2.resize(leaf.chance, size_wh), np.float32)
-        candidates = (close > leaf.threshold) & inside
+        candidates = (close > LIKELY) & inside
         spots = regions_of(candidates)
         numbers, count = spots.numbers[candidates], len(spots.areas) + 1
         sure = np.bincount(numbers, close[candidates] > _FINE_SURENESS, count) > 0
-        known = np.bincount(numbers, chance[candidates] > leaf.threshold, count)[1:] > spots.areas / 2
+        known = np.bincount(numbers, chance[candidates] > LIKELY, count)[1:] > spots.areas / 2
         sure[1:] &= ~known & (spots.areas <= _FINE_SPOT * close.size / leaf.leaf.size)
         chance[candidates] = np.where(sure[numbers], close[candidates], chance[candidates])
         return replace(leaf, leaf=inside, chance=chance)

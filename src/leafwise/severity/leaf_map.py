@@ -16,6 +16,8 @@ from leafwise.severity.layout import Box
 BACKGROUND, LEAF, LESION, IGNORE = range(4)
 ROLES = ("background", "leaf", "lesion", "ignore")
 
+LIKELY = 0.5
+"""The chance above which a pixel is leaf, or diseased."""
 # Fewer map pixels than this are noise.
 _LEAST_SPOT = 4
 
@@ -47,11 +49,10 @@ class LeafMap:
     leaf: Flags
     chance: Floats
     """That each pixel is diseased."""
-    threshold: float
 
     @cached_property
     def diseased(self) -> Flags:
-        return (self.chance > self.threshold) & self.leaf
+        return (self.chance > LIKELY) & self.leaf
 
     @cached_property
     def spots(self) -> list[Spot]:
@@ -111,5 +112,5 @@ def painted(leaves: Iterable[LeafMap], size_wh: tuple[int, int], scale: float = 
         if (part := roles[top:bottom, left:right]).size:
             inside = cv2.resize(leaf.leaf.astype(np.float32), part.shape[::-1]) > 0.5
             part[inside] = LEAF
-            part[inside & (cv2.resize(leaf.chance, part.shape[::-1]) > leaf.threshold)] = LESION
+            part[inside & (cv2.resize(leaf.chance, part.shape[::-1]) > LIKELY)] = LESION
     return roles

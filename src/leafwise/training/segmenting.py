@@ -15,7 +15,7 @@ from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
 from leafwise.images.background import clutter
-from leafwise.images.decode import FULL_SIZE, read_picture, resized
+from leafwise.images.decode import FULL_SIZE, read_picture
 from leafwise.metrics.agreement import Compared, score_measuring
 from leafwise.model.archive import (
     BUILTIN,
@@ -37,8 +37,7 @@ from leafwise.training.start import INSTALL_TORCH, Start, has_torch, start_name
 from leafwise.training.tracings import Tracings, compared, surveyed_tracings, traced_roles
 
 _LEAST_PHOTOS = 5
-_SETTING_PHOTOS = 100
-_THRESHOLDS = np.linspace(0.1, 0.9, 17)
+_CLUTTER_PHOTOS = 100
 # Any sheet passes this, however clean the training photos were.
 _PLAIN_CLUTTER, _CLUTTER_MARGIN = 2.5, 1.5
 
@@ -95,7 +94,7 @@ def run_segmenting(
         graph, weights, parameters, curve = teach_segmenter(
             tracings, split.train, split.val, how, start, seed, resume, progress
         )
-        segmenter = Segmenter(graph, _viewing(graph, tracings, split.train, seed, progress))
+        segmenter = Segmenter(graph, _viewing(graph, tracings, split.train, seed))
 
     tested = split.test if len(split.test) else split.val
     fresh = tested[~survey.shown_before(start.seen.digests, start.seen.fingerprints, survey.leaves)[tested]]
@@ -160,29 +159,14 @@ def _split(tracings: Tracings, spared: Seen, held_out: float, seed: int) -> Spli
     return make_split(parts, thirds, survey.leaves, np.zeros(len(parts), bool), held_out, seed)
 
 
-def _viewing(graph: bytes, tracings: Tracings, train: Ints, seed: int, progress: Progress) -> Viewing:
-    """Set on training photos alone: the lesion threshold that leaves no bias, and their backgrounds."""
-    low, high = np.quantile(tracings.sides[train], [0.05, 0.95])
-    viewing = Viewing(
-        leaf_sides=(max(16, round(low)), max(16, round(high))), threshold=0.5, most_clutter=None
-    )
-    segmenter = Segmenter(graph, viewing)
+def _viewing(graph: bytes, tracings: Tracings, train: Ints, seed: int) -> Viewing:
+    """The sizes of the training leaves, and how busy their backgrounds were."""
+    low, high = (max(16, round(side)) for side in np.quantile(tracings.sides[train], [0.05, 0.95]))
+    segmenter = Segmenter(graph, Viewing((low, high), None))
 
-    def look(sample: int) -> tuple[float, ...]:
-        pixels, shares = tracings.copy(sample)[0]
-        picture, misses = Image.fromarray(pixels), np.zeros(len(_THRESHOLDS))
-        for leaf in segmenter.leaves_or_none(picture):
-            under = resized(Image.fromarray(shares), leaf.leaf.shape[::-1], leaf.window)
-            known = leaf.leaf & (under[..., 2] == 255)
-            found = (leaf.chance[known] > _THRESHOLDS[:, None]).sum(axis=1)
-            misses += (found - under[known, 1].sum() / 255) / leaf.leaf.sum()
-        return clutter(*segmenter.overview(picture)), *misses
+    def look(sample: int) -> float:
+        return clutter(*segmenter.overview(Image.fromarray(tracings.copy(sample)[0][0])))
 
-    some = np.random.default_rng(seed).permutation(train)[:_SETTING_PHOTOS]
-    looks = np.array(list(progress.track(ordered_map(look, some), "step_measuring", len(some))))
-    usual = float(np.quantile(looks[:, 0], 0.9, method="higher"))
-    return replace(
-        viewing,
-        threshold=round(float(_THRESHOLDS[np.abs(looks[:, 1:].sum(axis=0)).argmin()]), 2),
-        most_clutter=max(_PLAIN_CLUTTER, _CLUTTER_MARGIN * usual) if np.isfinite(usual) else None,
-    )
+    some = np.random.default_rng(seed).permutation(train)[:_CLUTTER_PHOTOS]
+    usual = float(np.quantile(list(ordered_map(look, some)), 0.9, method="higher"))
+    return Viewing((low, high), max(_PLAIN_CLUTTER, _CLUTTER_MARGIN * usual) if np.isfinite(usual) else None)
