@@ -63,7 +63,9 @@ def scenes(job):
     if photo is None:
         empty = sheet(SIDE, rng).clip(0, 255).astype(np.uint8), np.zeros((SIDE, SIDE), np.uint8)
         drawn = draw_traced_leaf(CONDITIONS[number // 3 % 4], rng)
-        return [with_objects(*empty, rng, 230) if number % 3 else drawn]
+        if number % 3:
+            return [with_objects(*empty, rng, 230)]
+        return [drawn, with_lesions(*draw_traced_leaf("healthy", rng), rng)]
     pixels = fit(read_picture(photo, SIDE), (SIDE, SIDE))
     if (roles := label(pixels, healthy)) is None:
         return []

@@ -37,10 +37,11 @@ def with_lesions(pixels, roles, rng):
     side, leaf = len(pixels), roles == LEAF
     rows, columns = np.mgrid[:side, :side].astype(np.float32)
     count, low, high = [((4, 45), 1.3, 5), ((2, 26), 3, 13), ((1, 4), 12, 55)][kind := rng.integers(3)]
+    smooth = rng.random() < 0.25
     rim = leaf & grown(~leaf, 15)
     reach = np.full((side, side), np.inf, np.float32)
     for row, column in rng.choice(
-        np.argwhere(rim if rng.random() < 0.3 * kind else leaf), rng.integers(*count)
+        np.argwhere(rim if rng.random() < 0.3 * kind + 0.2 * smooth else leaf), rng.integers(*count)
     ):
         radius, stretch = np.exp(rng.uniform(np.log(low), np.log(high))), np.exp(rng.uniform(-0.35, 0.35))
         reach = np.minimum(reach, np.hypot((rows - row) * stretch, (columns - column) / stretch) / radius)
@@ -50,6 +51,9 @@ def with_lesions(pixels, roles, rng):
     shading = ((grey + 20) / (np.median(grey[leaf]) + 20)) ** rng.uniform(0.4, 1)
     texture = np.exp(rng.uniform(0.03, 0.15) * clouds(rng, side, 70) + 0.1 * clouds(rng, side, 14))
     texture *= 1 + (rng.random() < 0.35) * 0.14 * np.cos(reach * rng.uniform(10, 25))
+    # A smooth lesion on the edge must not be taken for a thing that lies beside the leaf.
+    if smooth:
+        shading, texture = (layer ** rng.choice([0, rng.uniform(0, 0.4)]) for layer in (shading, texture))
     outer, inner = (
         rng.choice(CORES, p=CORE_SHARES) * rng.uniform(0.8, 1.2) + rng.normal(0, 4, 3) for _ in "ab"
     )
@@ -63,6 +67,8 @@ def with_lesions(pixels, roles, rng):
     opacity = cv2.GaussianBlur(soft_edge(1 - reach, rng.uniform(0.08, 0.5)), (0, 0), 0.6) * rng.uniform(
         0.75, 1
     )
+    if smooth and halo == 1:
+        opacity = (reach < 1).astype(np.float32)
     picture = paint(picture, core * (shading * texture)[..., None], cover * opacity)
     diseased = leaf & shrunk(grown(reach < halo, 9), 7)
     return picture.clip(0, 255).astype(np.uint8), np.where(diseased, LESION, roles).astype(np.uint8)

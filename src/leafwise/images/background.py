@@ -45,6 +45,16 @@ def clutter(pixels: Pixels, leaves: Flags) -> float:
     return float(np.quantile(detail @ np.array([0.5, 1, 1]), 0.7))
 
 
+def border_share(leaves: Flags) -> float:
+    return float(np.concatenate([leaves[0], leaves[-1], leaves[:, 0], leaves[:, -1]]).mean())
+
+
+def green_share(pixels: Pixels, leaves: Flags) -> float:
+    """Of the leaves' pixels: those from yellow to blue-green."""
+    red, green, blue = pixels[::2, ::2][leaves[::2, ::2]].astype(np.int16).T
+    return float(np.mean((green > blue + 5) & (green > red - 5))) if len(red) else 0
+
+
 def swap_background(pixels: Pixels, rng: np.random.Generator) -> Pixels | None:
     """The leaf on a synthetic sheet, soil or foliage; None where the leaf cannot be cut out."""
     mask = leaf_mask(pixels)

@@ -63,8 +63,14 @@ class Viewing(msgspec.Struct, frozen=True):
 
     leaf_sides: tuple[LeafSide, LeafSide]
     """Each leaf is scaled until the square root of its area lies between these."""
-    most_clutter: float | None
-    """A photo with a busier background is not measured."""
+    most_clutter: float | None = None
+    """A photo that is past this or any limit below is not measured."""
+    most_on_border: float = 1
+    """The share of the photo's border that is leaf."""
+    least_green: float = 0
+    """The share of the leaves that is green or yellow."""
+    least_sureness: float = 0
+    """The mean chance of being leaf, over the leaves."""
 
 
 class Measuring(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from leafwise.arrays import Flags, Pixels
-from leafwise.images.background import clutter
+from leafwise.images.background import border_share, clutter, green_share
 from leafwise.images.decode import resized
 from leafwise.model.card import Viewing
 from leafwise.model.runtime import Graph
@@ -22,7 +22,7 @@ _MARGIN = 0.06
 # Smaller than this share of the largest leaf, or of the photo, is debris.
 _LEAST_OF_LARGEST, _LEAST_OF_PHOTO = 0.04, 0.001
 _MOST_LEAVES = 400
-_LEAST_SURENESS = 0.9
+_LEAST_SURENESS = 0.85
 _CLOSE_FROM, _CLOSEST = 2.0, 3.0
 _MOST_VIEW_PIXELS = 5_000_000
 # A spot of up to this many map pixels may be lost at the usual scale.
@@ -50,16 +50,20 @@ class Segmenter:
     def leaves(self, picture: Image.Image) -> list[LeafMap]:
         """One or more, in reading order."""
         view, flags = self.overview(picture)
-        rough = regions_of(flags)
-        least = max(_LEAST_OF_LARGEST * rough.areas.max(initial=0), _LEAST_OF_PHOTO * flags.size)
-        # Half as strict as below: the overview may see only a part of a leaf.
-        large = [n for n in np.argsort(-rough.areas)[:_MOST_LEAVES] if rough.areas[n] >= least / 2]
-        if large and self.how.most_clutter is not None and clutter(view, flags) > self.how.most_clutter:
+        if green_share(view, flags) < self.how.least_green or not flags.any():
+            raise NoLeafError("advice_no_leaf")
+        is_busy = self.how.most_clutter is not None and clutter(view, flags) > self.how.most_clutter
+        if is_busy or border_share(flags) > self.how.most_on_border:
             raise NoLeafError("advice_background")
+        rough = regions_of(flags)
+        # Half as strict as below: the overview may see only a part of a leaf.
+        least = max(_LEAST_OF_LARGEST * rough.areas.max(), _LEAST_OF_PHOTO * flags.size) / 2
+        large = [n for n in np.argsort(-rough.areas)[:_MOST_LEAVES] if rough.areas[n] >= least]
         found = [leaf for region in large for leaf in self._leaves_at(picture, rough, region)]
         largest = max((leaf.area for leaf in found), default=0)
         least = max(_LEAST_OF_LARGEST * largest, _LEAST_OF_PHOTO * picture.width * picture.height)
-        if not (found := [leaf for leaf in found if leaf.area >= least]):
+        found = [leaf for leaf in found if leaf.area >= least]
+        if not found or sureness(found) < self.how.least_sureness:
             raise NoLeafError("advice_no_leaf")
         ordered = (found[n] for n in reading_order([leaf.box for leaf in found]))
         return [self._with_fine_spots(picture, leaf) for leaf in ordered]
@@ -87,12 +91,10 @@ class Segmenter:
         for number in np.flatnonzero(fine.areas >= _LEAST_OF_LARGEST * fine.areas.max(initial=0)) + 1:
             own = sparse == number
             owners = np.bincount(under[own], minlength=2)[1:]
-            if (
-                owners.any()
-                and owners.argmax() == region
-                and maps["leaf"][::4, ::4][own].mean() >= _LEAST_SURENESS
-            ):
-                yield LeafMap(window, fine.numbers == number, maps["lesion"])
+            if owners.any() and owners.argmax() == region:
+                sure = float(maps["leaf"][::4, ::4][own].mean())
+                if sure >= _LEAST_SURENESS:
+                    yield LeafMap(window, fine.numbers == number, maps["lesion"], sure)
 
     def _with_fine_spots(self, picture: Image.Image, leaf: LeafMap) -> LeafMap:
         """A large photo has spots that are under a pixel wide at the usual scale. A close look adds them."""
@@ -112,6 +114,10 @@ class Segmenter:
         sure[1:] &= ~known & (spots.areas <= _FINE_SPOT * close.size / leaf.leaf.size)
         chance[candidates] = np.where(sure[numbers], close[candidates], chance[candidates])
         return replace(leaf, leaf=inside, chance=chance)
+
+
+def sureness(leaves: list[LeafMap]) -> float:
+    return float(np.average([leaf.sureness for leaf in leaves], weights=[leaf.area for leaf in leaves]))
 
 
 def _view(picture: Image.Image, window: Box, scale: float) -> Pixels:

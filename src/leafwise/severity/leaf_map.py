@@ -49,6 +49,8 @@ class LeafMap:
     leaf: Flags
     chance: Floats
     """That each pixel is diseased."""
+    sureness: float = 1
+    """The mean chance of being leaf, over the leaf."""
 
     @cached_property
     def diseased(self) -> Flags:

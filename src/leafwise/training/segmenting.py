@@ -14,7 +14,7 @@ from leafwise.datasets.splits import Split, make_split
 from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
-from leafwise.images.background import clutter
+from leafwise.images.background import border_share, clutter, green_share
 from leafwise.images.decode import FULL_SIZE, read_picture
 from leafwise.metrics.agreement import Compared, score_measuring
 from leafwise.model.archive import (
@@ -27,7 +27,7 @@ from leafwise.model.archive import (
 )
 from leafwise.model.card import Measuring, Viewing
 from leafwise.model.seen import Seen
-from leafwise.model.segmenter import Segmenter
+from leafwise.model.segmenter import Segmenter, sureness
 from leafwise.parallel import ordered_map
 from leafwise.progress import Progress
 from leafwise.recipes.backbones import source_name
@@ -37,9 +37,9 @@ from leafwise.training.start import INSTALL_TORCH, Start, has_torch, start_name
 from leafwise.training.tracings import Tracings, compared, surveyed_tracings, traced_roles
 
 _LEAST_PHOTOS = 5
-_CLUTTER_PHOTOS = 100
-# Any sheet passes this, however clean the training photos were.
-_PLAIN_CLUTTER, _CLUTTER_MARGIN = 2.5, 1.5
+_LIMIT_PHOTOS = 100
+# Leaves on any plain sheet pass these, however alike the training photos were.
+_CLUTTER, _ON_BORDER, _GREEN, _SURENESS = 2.5, 0.35, 0.03, 0.945
 
 
 @dataclass(frozen=True)
@@ -160,13 +160,25 @@ def _split(tracings: Tracings, spared: Seen, held_out: float, seed: int) -> Spli
 
 
 def _viewing(graph: bytes, tracings: Tracings, train: Ints, seed: int) -> Viewing:
-    """The sizes of the training leaves, and how busy their backgrounds were."""
+    """The sizes of the training leaves, and limits that are loosened until their photos pass with ease."""
     low, high = (max(16, round(side)) for side in np.quantile(tracings.sides[train], [0.05, 0.95]))
-    segmenter = Segmenter(graph, Viewing((low, high), None))
+    segmenter = Segmenter(graph, Viewing((low, high)))
 
-    def look(sample: int) -> float:
-        return clutter(*segmenter.overview(Image.fromarray(tracings.copy(sample)[0][0])))
+    def signs(sample: int) -> tuple[float, ...] | None:
+        picture = Image.fromarray(tracings.copy(sample)[0][0])
+        (view, flags), leaves = segmenter.overview(picture), segmenter.leaves_or_none(picture)
+        if not leaves:
+            return None
+        return clutter(view, flags), border_share(flags), -green_share(view, flags), -sureness(leaves)
 
-    some = np.random.default_rng(seed).permutation(train)[:_CLUTTER_PHOTOS]
-    usual = float(np.quantile(list(ordered_map(look, some)), 0.9, method="higher"))
-    return Viewing((low, high), max(_PLAIN_CLUTTER, _CLUTTER_MARGIN * usual) if np.isfinite(usual) else None)
+    some = np.random.default_rng(seed).permutation(train)[:_LIMIT_PHOTOS]
+    if not (found := list(filter(None, ordered_map(signs, some)))):
+        raise LeafwiseError("The segmenter finds none of its own training leaves. Raise --set effort.")
+    busy, on_border, green, sure = np.abs(np.quantile(found, 0.9, axis=0, method="higher")).tolist()
+    return Viewing(
+        (low, high),
+        most_clutter=round(max(_CLUTTER, 1.5 * busy), 3) if np.isfinite(busy) else None,
+        most_on_border=round(max(_ON_BORDER, on_border + 0.2), 3),
+        least_green=round(min(_GREEN, green / 4), 3),
+        least_sureness=round(min(_SURENESS, sure - 0.03), 3),
+    )
