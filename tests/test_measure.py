@@ -115,6 +115,7 @@ def test_the_command_without_torch(cli, tray, leaf, tmp_path):
         "1_=叶 [1].overlay.jpg",
         "3_one.overlay.jpg",
     ]
+    assert len(leafwise.measure(tmp_path)) == 8  # The overlays are not taken for photos.
     rows = list(csv.DictReader((tmp_path / "r.csv").read_text("utf-8-sig").splitlines()))
     assert float(rows[1]["severity_percent"]) == done.json()[1]["severity_percent"]
 

@@ -68,6 +68,10 @@ def test_a_scale_from_a_spreadsheet(tmp_path):
         "HR R MR MS S HS",
         "IV V IX",
         "G2 G10",
+        "L M H",
+        "R I S",
+        "<5% 5-25% >25%",
+        "healthy diseased",
     ],
 )
 def test_grades_are_ordered_by_meaning(grades):

@@ -5,6 +5,7 @@ import pytest
 
 import leafwise
 from leafwise import LeafwiseError
+from leafwise.reports.tables import write_table
 
 
 @pytest.fixture
@@ -119,3 +120,32 @@ def test_the_command_saves_a_table_and_curves(cli, tmp_path):
     )
     assert (tmp_path / "t.curves.png").exists() and "150.00" in cli(*words.split()).stdout
     assert cli(*words.split(), "--out", "s.csv").returncode == 2
+
+
+def test_excel_percent_cells_are_not_read_as_fractions_of_a_percent(tmp_path):
+    write_table(tmp_path / "r.xlsx", [("file", "severity", "variety"), ("a", 0.45, "A"), ("b", 0.8, "B")])
+    with pytest.raises(LeafwiseError, match="could mean 45%"):
+        leafwise.summarize(tmp_path / "r.xlsx", tmp_path / "r.xlsx", "variety")
+
+
+def test_dates_are_never_pooled_unasked(trial):
+    sheet = "file,variety,date,Week no\n0.jpg,A,2026-01-01,1\n1.jpg,A,2026-01-01,3\n"
+    with pytest.raises(LeafwiseError, match="Week no"):
+        trial(CURVE, sheet)
+    assert trial(CURVE, sheet, date="week no").rows[0].audpc == 21
+    assert trial(CURVE, sheet, date="none").rows[0].mean_severity == 10.5
+
+
+def test_audpc_is_of_the_replicates_that_have_every_date(trial):
+    sheet = "file,variety,rep,day\n0.jpg,A,1,0\n1.jpg,A,1,10\n3.jpg,A,2,0\n"
+    assert trial(CURVE, sheet).rows[0].audpc == 105
+
+
+@pytest.mark.parametrize("rest", ["", "a.jpg,3,V3\na.jpg,4,\n"])
+def test_any_other_count_of_leaves_joins_none_of_them(trial, rest):
+    summary = trial(RESULTS, "file,Leaf #,variety\nb.jpg,1,V0\na.jpg,1,V1\na.jpg,2,V2\n" + rest)
+    assert [row.by["variety"] for row in summary.rows] == ["V0"]
+
+
+def test_a_row_does_not_join_another_folders_photo(trial):
+    assert len(trial(RESULTS, "file,variety\nx/a.jpg,A\ny/b.jpg,B\n").rows) == 1

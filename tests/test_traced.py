@@ -247,3 +247,24 @@ def test_class_folders_with_a_few_stray_files_are_not_traced(tmp_path):
     (tmp_path / "rust/2.txt").write_text("taken on Tuesday")
     (tmp_path / "notes.json").write_text("{broken")
     assert find_traced(tmp_path) is None
+
+
+def test_void_among_class_numbers_is_ignored(tmp_path):
+    photo_at(tmp_path / "1.jpg")
+    mask = TRUTH.copy()
+    mask[50:60, 60:70] = 255
+    save(mask, tmp_path / "1_mask.png")
+    assert np.array_equal(roles_in(tmp_path), np.where(mask == 255, IGNORE, TRUTH))
+
+
+def test_each_batch_has_its_own_class_names_and_coco_files_add_up(tmp_path):
+    for batch, names in (("a", "leaf\nrust"), ("b", "rust\nleaf")):
+        photo_at(tmp_path / batch / "1.jpg")
+        (tmp_path / batch / "1.txt").write_text(yolo())
+        (tmp_path / batch / "classes.txt").write_text(names)
+    photo_at(tmp_path / "c/2.jpg")
+    for disease in ("rust", "miner"):
+        (tmp_path / f"c/{disease}.json").write_text(coco(runs, "2.jpg").replace("rust", disease))
+    tracings = find_traced(tmp_path).tracings
+    names = {path.parent.name: [shape.name for shape in drawing.shapes] for path, drawing in tracings.items()}
+    assert names == {"a": ["leaf", "rust"], "b": ["rust", "leaf"], "c": ["leaf", "miner", "leaf", "rust"]}

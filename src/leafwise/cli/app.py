@@ -93,6 +93,9 @@ def measure(paths: tuple[str, ...], out: str | None, as_json: bool, **given: Any
 @option("--sheet", metavar="TABLE", required=True, help="File, leaf, and plot, variety, replicate, date...")
 @option("--by", metavar="COLUMN...", multiple=True, required=True, help="A row for each value of these.")
 @options.scale
+@option(
+    "--date", metavar="COLUMN", help="The dates or days of assessment, if not named date or day; or none."
+)
 @option("--top-grade", metavar="N", type=float, help="For the severity index, where no scale says it.")
 @option("--resistance", metavar="EDGES", help="The upper edges of HR, R, MR, MS and S: 1,10,25,50,75.")
 @option(

@@ -94,6 +94,7 @@ def as_leaf_table(results: Iterable[Measurement], words: Words) -> Iterator[Meas
         elif result.status == "error":
             cause = f": {result.message}"
         else:
+            figures = words("leaf_number", leaf=result.leaf) if result.leaf else ""
             notes[f"{status}: {result.message}"] = None
         show_lines([f"{_padded(status, 11)} {_padded(figures, 47)} {result.path}{cause}"])
         yield result

@@ -117,14 +117,14 @@ def _tally(path: Path) -> _Tally:
     return _Tally(counted(here), counted(here[flat]), counted(ring), counted(pairs))
 
 
-def _class_colours(tally: _Tally, given: Iterable[Colour]) -> list[Colour]:
+def _class_colours(tally: _Tally, given: Iterable[Colour], lossy: bool) -> list[Colour]:
     """Colours that fill areas. Those that only line the edges lie between two others."""
     least = _LEAST_PIXELS * tally.pixels.total()
     solid = [c for c, n in tally.flat.most_common() if n >= max(least, _LEAST_FLAT * tally.pixels[c])]
     candidates = _unpacked(solid)
-    apart = _SAME_COLOUR if candidates.max(initial=0) > _SAME_COLOUR else 0
     chosen = list(given)
     for red, green, blue in candidates.tolist():
+        apart = _SAME_COLOUR if lossy or max(red, green, blue) > _SAME_COLOUR else 0
         if all(np.abs(np.subtract(known, (red, green, blue))).max() > apart for known in chosen):
             chosen.append((red, green, blue))
         if len(chosen) > _MOST_COLOURS:
@@ -139,7 +139,7 @@ def _with_inferred(masks: list[Path], given: dict[Colour, int]) -> dict[Colour, 
     for one in ordered_map(_tally, masks):
         for name, counts in vars(one).items():
             getattr(tally, name).update(counts)
-    colours = _class_colours(tally, given)
+    colours = _class_colours(tally, given, any(m.suffix.lower() in (".jpg", ".jpeg") for m in masks))
 
     def nearest(packed: Iterable[int]) -> Ints:
         found = _unpacked(packed)
@@ -164,6 +164,11 @@ def _with_inferred(masks: list[Path], given: dict[Colour, int]) -> dict[Colour, 
     roles = {colours.index(colour): role for colour, role in given.items()}
     if not all(pixels[n] for n, role in roles.items() if role != IGNORE):
         raise unclear
+
+    # Pascal VOC marks doubtful pixels so: 255 among class numbers, and cream in its palette.
+    numbered = sum(max(colour) <= _SAME_COLOUR for colour in colours) > 1
+    for void in {(224, 224, 192), *[(255, 255, 255)] * numbered} & set(colours):
+        roles.setdefault(colours.index(void), IGNORE)
 
     def unknown() -> list[int]:
         return [n for n in range(len(colours)) if n not in roles]

@@ -22,12 +22,15 @@ class PhotoIndex:
                     self._by_ending[(*folders[start:], last)].append(path)
         self._own_folders = {ending[0] for ending in self._by_ending if len(ending) == 2}
 
-    def find(self, written: str) -> list[Path]:
+    def has_folder_of(self, written: str) -> bool:
+        return any(folder in self._own_folders for folder in _parts(written)[-2:-1])
+
+    def find(self, written: str, by_folder: bool = False) -> list[Path]:
         """The photos whose paths end most like this one: tables often carry another computer's folders."""
         parts = _parts(written)
         endings = [parts[start:] for start in range(len(parts))]
         # A missing `rust/1.jpg` must not become `healthy/1.jpg`.
-        if len(parts) > 1 and parts[-2] in self._own_folders:
+        if len(parts) > 1 and (by_folder or self.has_folder_of(written)):
             endings.pop()
         return next((self._by_ending[ending] for ending in endings if ending in self._by_ending), [])
 

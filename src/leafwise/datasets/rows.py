@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from leafwise.errors import LeafwiseError, listing
+from leafwise.names import number_in
 
 PHOTO_HEADER = (
     r"(?:image|img|file|photo|picture)s?[ _-]?(?:name|id|path|file)?|path|图片|图像|照片|文件名?|图片名称?"
@@ -40,6 +41,20 @@ class Headed:
                 f"{role}. Name one of them {role}, and rename the rest."
             )
         return columns[0] if columns else None
+
+    def require_plain_percent(self, column: int) -> None:
+        """A spreadsheet holds a cell that shows 45% as 0.45, and the reader does not tell us its format."""
+        cells = [row[column] for _, row in self.rows()]
+        numbers = [n for cell in cells if "%" not in cell and (n := number_in(cell)) is not None]
+        if (
+            self.path.suffix.lower() in _SPREADSHEETS
+            and any(0 < n < 1 for n in numbers)
+            and max(numbers) <= 1
+        ):
+            raise LeafwiseError(
+                f"{self.path}: nothing under '{self.header[column]}' is above 1, so 0.45 could mean 45%. "
+                "Write percentages as plain numbers (45), or save the table as CSV."
+            )
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Numbered, and as long as the header. Blank rows and repeats of the header are left out."""

@@ -12,7 +12,7 @@ from leafwise.datasets.rows import PHOTO_HEADER, read_headed, read_text
 from leafwise.errors import LeafwiseError
 from leafwise.names import number_in
 
-LEAF_HEADER = r"leaf(?:[ _-]?(?:no\.?|number|id))?|叶片?(?:序号|编号|号)?"
+LEAF_HEADER = r"leaf(?:[ _-]?(?:no\.?|nr\.?|num(?:ber)?|id|#))?|叶片?(?:序号|编号|号)?"
 _HEADERS = {
     "path": PHOTO_HEADER,
     "leaf": LEAF_HEADER,
@@ -65,6 +65,8 @@ def read_results(path: Path) -> list[SavedResult]:
     if table is None:
         raise LeafwiseError(f"{path} has no column named path. Give what `leafwise measure --out` saved.")
     columns = {name: table.column(pattern, name) for name, pattern in _HEADERS.items()}
+    if columns["status"] is None and columns["severity_percent"] is not None:  # Made by hand.
+        table.require_plain_percent(columns["severity_percent"])
     return [
         _result(
             f"{path.name}, row {number}", {name: "" if n is None else row[n] for name, n in columns.items()}

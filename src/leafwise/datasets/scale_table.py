@@ -24,4 +24,5 @@ def read_scale(scale: ScaleLike) -> Scale:
     grade, edge = (table.column(_GRADE, "grade"), table.column(_EDGE, "up_to")) if table else (None, None)
     if table is None or grade is None or edge is None:
         raise LeafwiseError(f"{text} needs a column named grade (等级) and one named up_to (上限).")
+    table.require_plain_percent(edge)
     return scale_of([(plain_number(row[grade]), row[edge]) for _, row in table.rows()], text)

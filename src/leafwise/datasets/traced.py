@@ -1,7 +1,9 @@
 """Photos whose lesions are traced or boxed, whatever format that came in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from os.path import commonpath
 from pathlib import Path
 
 import msgspec
@@ -98,21 +100,32 @@ def _drawings(photos: list[Path], files: list[Path], root: Path) -> tuple[dict[P
     candidates = [path for suffix in _SHAPE_SUFFIXES for path in files if path.suffix.lower() == suffix]
     if not candidates:
         return {}, []
-    paired, names = pair_by_name(photos, candidates, root), _yolo_names(files)
+    paired = pair_by_name(photos, candidates, root)
+    lists = [path for name in _NAME_LISTS for path in files if path.name.lower() == name]
+
+    @cache
+    def names_for(folder: Path) -> list[str]:
+        """From the nearest list: each batch may number its classes in its own way."""
+        nearest = max(
+            lists, key=lambda p: (len(Path(commonpath([p, folder])).parts), -len(p.parts)), default=None
+        )
+        return _yolo_names(nearest) if nearest else []
+
     found: dict[Path, Tracing] = {}
     for photo, own in paired.items():
         try:
-            if isinstance(
-                drawing := next(filter(None, (read_drawings(f, names) for f in own)), None), Drawing
-            ):
+            drawings = (
+                read_drawings(f, names_for(f.parent) if f.suffix.lower() == ".txt" else []) for f in own
+            )
+            if isinstance(drawing := next(filter(None, drawings), None), Drawing):
                 found[photo] = drawing
         except LeafwiseError as error:
             found[photo] = str(error)
     claimed, strays = {file for own in paired.values() for file in own}, []
-    index = PhotoIndex(photos, root)
+    index, shared = PhotoIndex(photos, root), dict[Path, Drawing]()
     for file in (path for path in candidates if path.suffix.lower() == ".json" and path not in claimed):
         try:
-            coco = read_drawings(file, names)
+            coco = read_drawings(file, [])
         except LeafwiseError as error:
             strays.append(str(error))
             continue
@@ -122,17 +135,16 @@ def _drawings(photos: list[Path], files: list[Path], root: Path) -> tuple[dict[P
             matches = [p for p in matches if len(matches) == 1 or p.is_relative_to(file.parent)]
             if len(matches) > 1:
                 raise LeafwiseError(f"{file}: '{name}' could be any of {listing(matches, 3)}.")
-            if matches:
-                found.setdefault(matches[0], drawing)
-            else:
+            if not matches:
                 strays.append(f"{file}: {name}")
-    return found, strays
+            elif (first := shared.setdefault(matches[0], drawing)) is not drawing:  # A file for each disease.
+                if first.size_wh != drawing.size_wh:
+                    raise LeafwiseError(f"{file} gives '{name}' another size than an earlier file does.")
+                shared[matches[0]] = replace(first, shapes=first.shapes + drawing.shapes)
+    return {**shared, **found}, strays
 
 
-def _yolo_names(files: list[Path]) -> list[str]:
-    path = next((path for name in _NAME_LISTS for path in files if path.name.lower() == name), None)
-    if path is None:
-        return []
+def _yolo_names(path: Path) -> list[str]:
     if path.suffix.lower() != ".yaml":
         return [line.strip() for line in read_text(path).strip().splitlines()]
     try:

@@ -16,7 +16,12 @@ from leafwise.severity.summary import Date
 
 _REPLICATE = r"rep(?:licate|lication|etition)?(?:[ _-]?(?:no\.?|id))?|重复"
 _UNITS = (_REPLICATE, "block|区组", r"plot(?:[ _-]?(?:no\.?|id))?|小区号?")
-_DATES = ("date|日期|调查日期", r"days?|dai|dpi|dat|天数")
+_DATES = (
+    r"(?:(?:assessment|observation|scoring|rating|survey|sampling|photo)[ _-]?)?date"
+    r"|日期|(?:调查|观察|拍摄)(?:日期|时间)",
+    r"days?|dai|dpi|dat|days[ _]after.*|天数|接种后天数",
+)
+_LIKE_A_DATE = r".*(?:(?<![a-z])(?:date|days?|weeks?|time)(?![a-z])|日期|时间|天数|周).*"
 _DATE_ORDERS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%Y%m%d")
 _MOST_DAYS = 10_000
 
@@ -37,24 +42,27 @@ class Sheet:
     rows: list[SheetRow]
     replicates: str | None
     """The column that tells them apart."""
+    dates: str | None
     incomplete: list[str]
+    blank_leaves: list[tuple[str, int]]
+    """The file and leaf of incomplete rows: they still say how many leaves a photo has."""
 
 
-def read_sheet(path: Path, by: Sequence[str]) -> Sheet:
+def read_sheet(path: Path, by: Sequence[str], date_column: str | None) -> Sheet:
     table = read_headed(path, PHOTO_HEADER)
     if table is None:
         raise LeafwiseError(f"{path} has no header row. It needs a column named file (or image, 图片).")
     grouping = [_named_column(table, name) for name in by]
     photo, leaf = table.column(PHOTO_HEADER, "file"), table.column(LEAF_HEADER, "leaf")
-    replicate, date = (
-        next((n for pattern in patterns if (n := table.column(pattern, role)) is not None), None)
-        for role, patterns in (("replicate", _UNITS), ("date", _DATES))
-    )
+    replicate = next((n for pattern in _UNITS if (n := table.column(pattern, "replicate")) is not None), None)
+    date = _date_column(table, date_column, grouping)
     needed = [n for n in (photo, *grouping, replicate, date) if n is not None]
-    complete, incomplete = [], []
+    complete, incomplete, blank_leaves = [], [], []
     for number, row in table.rows():
         if empty := [table.header[n] for n in needed if not row[n]]:
             incomplete.append(f"{path.name}, row {number}: no {listing(empty)}")
+            if leaf is not None and (place := leaf_number(row[leaf], f"{path.name}, row {number}")):
+                blank_leaves.append((row[needed[0]], place))
         else:
             complete.append((f"{path.name}, row {number}", row))
     dates = {} if date is None else _dates({row[date] for _, row in complete}, path)
@@ -78,7 +86,8 @@ def read_sheet(path: Path, by: Sequence[str]) -> Sheet:
         for where, row in complete
     ]
     names = [table.header[column] for column in grouping]
-    return Sheet(names, rows, None if replicate is None else table.header[replicate], incomplete)
+    replicates, dated_by = (None if n is None else table.header[n] for n in (replicate, date))
+    return Sheet(names, rows, replicates, dated_by, incomplete, blank_leaves)
 
 
 def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResult, SheetRow]], list[str]]:
@@ -88,8 +97,14 @@ def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResu
         by_photo[Path(result.path)].append(result)
     index, unjoined = PhotoIndex(by_photo), list(sheet.incomplete)
     rows_of: defaultdict[Path, dict[int | None, SheetRow]] = defaultdict(dict)
+    # Where the sheet's folders are the results' own, `site-b/2.jpg` is not `site-a/2.jpg`.
+    by_folder = any(index.has_folder_of(row.photo) for row in sheet.rows)
+    counts: defaultdict[Path, int] = defaultdict(int)
+    for written, leaf in [*((row.photo, row.leaf or 0) for row in sheet.rows), *sheet.blank_leaves]:
+        for photo in index.find(written, by_folder)[:1]:
+            counts[photo] = max(counts[photo], leaf)
     for row in sheet.rows:
-        matches = index.find(row.photo)
+        matches = index.find(row.photo, by_folder)
         if len(matches) > 1:
             raise LeafwiseError(
                 f"{row.where}: '{row.photo}' could be any of {listing(matches, 3)}. Write its folder too."
@@ -105,14 +120,14 @@ def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResu
             )
     joined = []
     for photo, own in by_photo.items():
-        pairs, left_out = _join_photo(own, rows_of[photo])
+        pairs, left_out = _join_photo(own, rows_of[photo], counts[photo])
         joined += pairs
         unjoined += left_out
     return joined, unjoined
 
 
 def _join_photo(
-    results: list[SavedResult], rows: dict[int | None, SheetRow]
+    results: list[SavedResult], rows: dict[int | None, SheetRow], count: int
 ) -> tuple[list[tuple[SavedResult, SheetRow]], list[str]]:
     path = results[0].path
     usable = [r for r in results if r.status == "ok" and (r.percent is not None or r.grade or r.label)]
@@ -122,13 +137,10 @@ def _join_photo(
         raise LeafwiseError(f"The results hold a leaf of {path} twice. Keep one measurement of each photo.")
     found = {result.leaf or 1 for result in usable}
     missing = [row for leaf, row in rows.items() if leaf and leaf not in found]
-    # One missed leaf shifts every later one, which matters once the leaves differ in the sheet.
-    if (
-        usable
-        and any((row.leaf or 0) > max(found) for row in missing)
-        and len(set(map(_meaning, rows.values()))) > 1
-    ):
-        cause = f"{path} has {len(found)} leaves in the results and more in the sheet, so none is joined"
+    # One leaf too few or too many shifts every later one, which matters once they differ in the sheet.
+    seen = max(result.leaf or 1 for result in results)
+    if usable and seen != count and len(set(map(_meaning, rows.values()))) > 1:
+        cause = f"{path} has {seen} leaves in the results and {count} in the sheet, so none is joined"
         return [], unjoined + [f"{row.where}: {cause}" for row in rows.values()]
     unjoined += [f"{row.where}: no result for leaf {row.leaf} of {path}" for row in missing]
     joined = []
@@ -144,11 +156,29 @@ def _meaning(row: SheetRow) -> tuple[object, ...]:
     return row.group, row.replicate, row.date
 
 
+def _date_column(table: Headed, name: str | None, grouping: list[int]) -> int | None:
+    """Pooling dates by mistake would halve a severity, so a column that may hold them is asked about."""
+    if name is not None:
+        return None if name.lower() == "none" else _named_column(table, name)
+    varying = [n for n in range(len(table.header)) if len({row[n] for _, row in table.rows()} - {""}) > 1]
+    for pattern in _DATES:
+        if found := [n for n in table.columns(pattern) if n in varying]:
+            return table.only(found, "date")
+    if doubtful := [
+        table.header[n] for n in table.columns(_LIKE_A_DATE) if n in varying and n not in grouping
+    ]:
+        raise LeafwiseError(
+            f"{table.path}: is {listing(doubtful)} when each leaf was assessed? Say so with --date COLUMN, "
+            "or give --date none."
+        )
+    return None
+
+
 def _named_column(table: Headed, name: str) -> int:
     found = [n for n, cell in enumerate(table.header) if name_key(cell) == name_key(name)]
     if len(found) != 1:
         raise LeafwiseError(
-            f"--by: {table.path} has {len(found) or 'no'} columns named '{name}'. "
+            f"{table.path} has {len(found) or 'no'} columns named '{name}'. "
             f"Its columns are: {listing(filter(None, table.header), 30)}."
         )
     return found[0]

@@ -18,8 +18,12 @@ PHOTO_SUFFIXES = frozenset(
 
 
 def is_clutter(name: str) -> bool:
-    """What operating systems, archivers and notebooks leave among photos."""
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
+    """What operating systems, archivers, notebooks and leafwise itself leave among photos."""
+    return (
+        name.startswith(".")
+        or name.endswith((".overlay.jpg", ".heat.jpg"))
+        or name in ("__MACOSX", "__pycache__", "@eaDir")
+    )
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -57,6 +57,8 @@ class Measurer:
             raise LeafwiseError("--leaves must be 1 or more.")
 
         def describe(path: str | None, number: int, leaf: LeafMap) -> Measurement:
+            if leaf.is_doubtful:
+                return Measurement(path, "unfamiliar", number, leaf.box, message=words("advice_doubtful"))
             percent = round(percent_diseased([leaf]), 3)
             return Measurement(
                 path,

@@ -34,7 +34,7 @@ class Lesion:
 
 @dataclass(frozen=True, slots=True)
 class Measurement:
-    """Of one leaf; or, unless `status` is `ok`, of a photo that gave none."""
+    """Of one leaf; or, with no `leaf`, of a photo that gave none."""
 
     path: str | None
     status: Status

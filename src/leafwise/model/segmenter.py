@@ -22,7 +22,6 @@ _MARGIN = 0.06
 # Smaller than this share of the largest leaf, or of the photo, is debris.
 _LEAST_OF_LARGEST, _LEAST_OF_PHOTO = 0.04, 0.001
 _MOST_LEAVES = 400
-_LEAST_SURENESS = 0.85
 _CLOSE_FROM, _CLOSEST = 2.0, 3.0
 _MOST_VIEW_PIXELS = 5_000_000
 # A spot of up to this many map pixels may be lost at the usual scale.
@@ -48,7 +47,7 @@ class Segmenter:
         return view, self.graph(view)["leaf"] > LIKELY
 
     def leaves(self, picture: Image.Image) -> list[LeafMap]:
-        """One or more, in reading order."""
+        """One or more, in reading order. Doubtful ones keep their places, so that no number shifts."""
         view, flags = self.overview(picture)
         if green_share(view, flags) < self.how.least_green or not flags.any():
             raise NoLeafError("advice_no_leaf")
@@ -63,14 +62,15 @@ class Segmenter:
         largest = max((leaf.area for leaf in found), default=0)
         least = max(_LEAST_OF_LARGEST * largest, _LEAST_OF_PHOTO * picture.width * picture.height)
         found = [leaf for leaf in found if leaf.area >= least]
-        if not found or sureness(found) < self.how.least_sureness:
+        sure = [leaf for leaf in found if not leaf.is_doubtful]
+        if not sure or sureness(sure) < self.how.least_sureness:
             raise NoLeafError("advice_no_leaf")
         ordered = (found[n] for n in reading_order([leaf.box for leaf in found]))
         return [self._with_fine_spots(picture, leaf) for leaf in ordered]
 
     def leaves_or_none(self, picture: Image.Image) -> list[LeafMap]:
         try:
-            return self.leaves(picture)
+            return [leaf for leaf in self.leaves(picture) if not leaf.is_doubtful]
         except NoLeafError:
             return []
 
@@ -93,8 +93,7 @@ class Segmenter:
             owners = np.bincount(under[own], minlength=2)[1:]
             if owners.any() and owners.argmax() == region:
                 sure = float(maps["leaf"][::4, ::4][own].mean())
-                if sure >= _LEAST_SURENESS:
-                    yield LeafMap(window, fine.numbers == number, maps["lesion"], sure)
+                yield LeafMap(window, fine.numbers == number, maps["lesion"], sure)
 
     def _with_fine_spots(self, picture: Image.Image, leaf: LeafMap) -> LeafMap:
         """A large photo has spots that are under a pixel wide at the usual scale. A close look adds them."""

@@ -24,7 +24,7 @@ def overlay(picture: Image.Image, leaves: Sequence[LeafMap], side: int) -> Image
     for number, leaf in enumerate(leaves, 1):
         left, top, right, _ = (corner * scale for corner in leaf.box)
         font = ImageFont.load_default(int(np.clip((right - left) / 7, 13, max(13, side / 32))))
-        text = f"{number}: {percent_diseased([leaf]):.1f}%"
+        text = f"{number}: ?" if leaf.is_doubtful else f"{number}: {percent_diseased([leaf]):.1f}%"
         _, _, width, height = pen.textbbox((0, 0), text, font)
         x, y = max(3, min(left, drawn.width - width - 3)), max(0, top - height - 6)
         pen.rectangle((x - 3, y, x + width + 3, y + height + 3), "black")

@@ -68,6 +68,8 @@ def card_sentences(card: Card | MeasuringCard, words: Words) -> list[str]:
     if isinstance(card, Card) and card.grading:
         said.append(words(f"verdict_grade_from_{card.grading.source}", **card.grading.accuracy))
     if card.measuring:
+        if said:
+            said.append(words("verdict_measuring_part", data=card.measuring.data))
         said += measuring_sentences(card.measuring.scores, words)
     return said
 

@@ -20,6 +20,7 @@ LIKELY = 0.5
 """The chance above which a pixel is leaf, or diseased."""
 # Fewer map pixels than this are noise.
 _LEAST_SPOT = 4
+_LEAST_SURENESS = 0.85
 
 
 class Regions(NamedTuple):
@@ -51,6 +52,11 @@ class LeafMap:
     """That each pixel is diseased."""
     sureness: float = 1
     """The mean chance of being leaf, over the leaf."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """It may be a dead leaf, or no leaf."""
+        return self.sureness < _LEAST_SURENESS
 
     @cached_property
     def diseased(self) -> Flags:

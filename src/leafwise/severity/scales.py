@@ -23,7 +23,16 @@ _SEVERITY_WORDS = (
     "重 重度 严重 very_high very_severe 极重"
 )
 _RESISTANCE_WORDS = "i 免疫 hr 高抗 r 抗 抗病 mr 中抗 ms 中感 s 感 感病 hs 高感"
-_ROMAN = "0 i ii iii iv v vi vii viii ix x"
+_ORDERS = (
+    _SEVERITY_WORDS,
+    "r i s",
+    _RESISTANCE_WORDS,
+    "0 i ii iii iv v vi vii viii ix x",
+    "hr r mr i m ms s hs",
+    "n l m h",
+    "none no healthy 无 健康 yes diseased infected sick 有 发病",
+    "a b c d e f g h",
+)
 
 
 @dataclass(frozen=True)
@@ -84,12 +93,15 @@ def in_order(grades: Iterable[str]) -> list[str] | None:
     names = sorted(set(grades), key=natural_key)
     if all(number_in(name) is not None for name in names):
         return sorted(names, key=lambda name: number_in(name) or 0)
-    for words in map(str.split, (_SEVERITY_WORDS, _RESISTANCE_WORDS, _ROMAN)):
+    for words in map(str.split, _ORDERS):
         if all(name_key(name) in words for name in names):
             return sorted(names, key=lambda name: words.index(name_key(name)))
-    numbered = all(re.search("[0-9]", name) for name in names) or all(map(_is_letter, names))
-    return names if numbered or len(names) <= 2 else None
+    if all(re.search("[0-9]", name) for name in names):
+        return sorted(names, key=_by_first_number)
+    return names if len(names) <= 2 else None
 
 
-def _is_letter(name: str) -> bool:
-    return len(name) == 1 and name.isascii()
+def _by_first_number(name: str) -> tuple[float, int]:
+    """`<5%`, then `5-25%`, then `>25%`."""
+    first = re.findall(r"[0-9]+(?:\.[0-9]+)?", name)[0]
+    return float(first), name.startswith((">", "≥", "＞")) - name.startswith(("<", "≤", "＜"))

@@ -77,10 +77,11 @@ def grouped(leaves: Iterable[Observation], key: Callable[[Observation], Key]) ->
 
 def summarize_group(by: dict[str, str], leaves: list[Observation], top_grade: float | None) -> GroupSummary:
     def each_replicate(some: list[Observation], figure: str) -> dict[Hashable, float]:
-        """Empty unless every leaf has the figure."""
-        if any(getattr(leaf, figure) is None for leaf in some) or (figure == "grade" and not top_grade):
+        if figure == "grade" and not top_grade:
             return {}
-        replicates = grouped(some, lambda leaf: leaf.replicate)
+        replicates = grouped(
+            (leaf for leaf in some if getattr(leaf, figure) is not None), lambda leaf: leaf.replicate
+        )
         values = {name: [getattr(leaf, figure) for leaf in own] for name, own in replicates.items()}
         if figure == "grade" and top_grade:
             return {name: severity_index(own, top_grade) for name, own in values.items()}
@@ -97,6 +98,7 @@ def summarize_group(by: dict[str, str], leaves: list[Observation], top_grade: fl
         if len(dates) > 1 and all(series)
     )
     throughout = [name for name in series[0] if all(name in each for each in series)]
+    areas = [audpc(days, [each[name] for each in series]) for name in throughout if curve]
     return GroupSummary(
         by=by,
         date=dates[-1].text or None,
@@ -108,8 +110,8 @@ def summarize_group(by: dict[str, str], leaves: list[Observation], top_grade: fl
         severity_index=_mean(each_replicate(last, "grade").values()),
         lesion_diameter_mm=_mean(each_replicate(last, "lesion_diameter_mm").values()),
         lesion_area_mm2=_mean(each_replicate(last, "lesion_area_mm2").values()),
-        audpc=round(audpc(days, [fmean(each.values()) for each in series]), 4) if curve else None,
-        audpc_standard_error=_error(audpc(days, [each[n] for each in series]) for n in throughout if curve),
+        audpc=_mean(areas or [audpc(days, [point.severity for point in curve])]) if curve else None,
+        audpc_standard_error=_error(areas),
         audpc_days=days[-1] - days[0] if curve else None,
         curve=curve,
     )

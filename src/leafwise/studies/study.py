@@ -123,8 +123,8 @@ def variants_of(
         if not any(has_setting(recipe, key) for recipe in recipes):
             with_settings(recipes[0], {key: None})  # For its error, which suggests the right key.
     for key in (*grid, *settings):
-        values = grid[key] if key in grid else [settings[key]]
-        if variants and not any(key in v.settings and v.settings[key] in values for v in variants):
+        wanted = grid[key] if key in grid else [settings[key]]
+        if variants and not any(key in v.settings and v.settings[key] in wanted for v in variants):
             raise LeafwiseError(f"Every row of this study sets its own {key}. Copy the study to change that.")
     if not variants:
         raise LeafwiseError(

@@ -41,6 +41,7 @@ def summarize(
     sheet: PathLike,
     by: Sequence[str] | str,
     *,
+    date: str | None = None,
     scale: ScaleLike = None,
     top_grade: float | None = None,
     resistance: str | None = None,
@@ -57,7 +58,7 @@ def summarize(
     inputs = file, sheet, None if isinstance(scale, Scale) else scale
     words, table = Words(lang), output_path(out, *TABLE_SUFFIXES, inputs=inputs) if out else None
     classes = _resistance_scale(resistance, resistance_by) if resistance else None
-    trial = read_sheet(Path(sheet), re.split("[,，]", by) if isinstance(by, str) else by)
+    trial = read_sheet(Path(sheet), re.split("[,，]", by) if isinstance(by, str) else by, date)
     if isinstance(results, str | os.PathLike):
         saved = read_results(Path(results))
     else:
@@ -80,6 +81,9 @@ def summarize(
         rows = [_with_resistance(row, classes, resistance_by) for row in rows]
 
     progress.note("note_replicates" if trial.replicates else "note_no_replicates", name=trial.replicates)
+    progress.note("note_dates" if trial.dates else "note_no_dates", name=trial.dates)
+    if 0 < (blank := sum(leaf.percent is None for leaf in leaves)) < len(leaves):
+        progress.note("note_no_percent", count=blank)
     if len({(row.curve[0].day, row.curve[-1].day) for row in rows if row.curve}) > 1:
         progress.note("note_uneven_dates")
     for line in unjoined:
@@ -117,7 +121,7 @@ def _observed(result: SavedResult, row: SheetRow, scale: Scale | None) -> Observ
         number = _grade_number(grade, scale) if grade else None
     except ValueError as error:
         raise LeafwiseError(f"{result.where}: the grade '{grade}' is not on the scale.") from error
-    if result.label:
+    if result.label and (is_healthy(result.label) or (result.percent is None and number is None)):
         diseased = not is_healthy(result.label)
     elif result.percent is not None:
         # A scale whose first grade is "none, or a trace" says what counts as no disease.
@@ -163,4 +167,4 @@ def _save(rows: list[GroupSummary], table: Path, words: Words, progress: Progres
         from leafwise.reports.plots import progress_figure
 
         save_plots({f"{table.stem}.curves": progress_figure(followed, words)}, table.parent, progress)
-        progress.note("saved", path=table.with_suffix(".curves.svg"))
+        progress.note("saved", path=table.with_suffix(".curves.svg, .png"))

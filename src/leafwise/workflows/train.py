@@ -63,6 +63,8 @@ def train(
     chosen = load_recipe(recipe or "default", settings)
     dataset = read_dataset(data, labels, class_names, classes)
     dataset.require_trainable()
+    if dataset.grades:
+        progress.note("note_grades", names=listing(dataset.grades, 20))
     if chosen.pretrain_folders:
         pretraining_dataset(chosen)
     elif chosen.pretraining != Pretraining() and start is None:
