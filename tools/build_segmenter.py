@@ -10,6 +10,7 @@ import argparse
 import shutil
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -53,11 +54,13 @@ DISEASED = {
     **{f"other-crops/train/{name}": 60 for name in ("apple_black_rot", "pepper_bacterial_spot")},
 }
 COFFEE_WEIGHT = 3
-SETTINGS = {"backbone": "mobilenetv3-large", "size": 320, "effort": 1.75, "colour": 0.22, "background": 0.2}
+SETTINGS = {"backbone": "mobilenetv3-large", "size": 320, "colour": 0.22, "background": 0.2}
+# Smooth lesions come in a short second stage: shown from the start, they cost accuracy on real ones.
+STAGES = ((0, {"effort": 1.75}), (0.2, {"effort": 0.3, "learning_rate": 0.001}))
 
 
-def scenes(job):
-    """The (pixels, roles) that one photo gives."""
+def scenes(job, smooth):
+    """The (pixels, roles) that one photo gives. `smooth` is the share of lesions with no texture."""
     number, (photo, healthy) = job
     rng = np.random.default_rng(number)
     if photo is None:
@@ -65,18 +68,22 @@ def scenes(job):
         drawn = draw_traced_leaf(CONDITIONS[number // 3 % 4], rng)
         if number % 3:
             return [with_objects(*empty, rng, 230)]
-        return [drawn, with_lesions(*draw_traced_leaf("healthy", rng), rng)]
+        return (
+            [drawn, with_lesions(*draw_traced_leaf("healthy", rng), rng, 3 * smooth)] if smooth else [drawn]
+        )
     pixels = fit(read_picture(photo, SIDE), (SIDE, SIDE))
     if (roles := label(pixels, healthy)) is None:
         return []
     if not healthy:
         return [(pixels, roles)]
-    sick = [with_lesions(yellowed(pixels, roles, rng) if n % 2 else pixels, roles, rng) for n in range(5)]
+    sick = [
+        with_lesions(yellowed(pixels, roles, rng) if n % 2 else pixels, roles, rng, smooth) for n in range(5)
+    ]
     moved = [with_objects(*on_sheet(*scene, rng), rng, 70) for scene in ((pixels, roles), sick.pop())]
     return [(pixels, roles), *sick, *moved]
 
 
-def write_photos(data, folder):
+def write_photos(data, folder, smooth):
     shutil.copytree(data / "coffee-masks/train", folder / "coffee", copy_function=shutil.copyfile)
     jobs = [
         (photo, folders is HEALTHY)
@@ -84,21 +91,23 @@ def write_photos(data, folder):
         for name, most in folders.items()
         for photo in sorted((data / name).iterdir())[:most]
     ]
-    for number, made in enumerate(ordered_map(scenes, enumerate(jobs + [(None, True)] * 300))):
+    for number, made in enumerate(
+        ordered_map(partial(scenes, smooth=smooth), enumerate(jobs + [(None, True)] * 300))
+    ):
         for variant, (pixels, roles) in enumerate(made):
             Image.fromarray(pixels).save(folder / f"s{number}-{variant}.jpg", quality=80 + number % 16)
             Image.fromarray(COLOURS[roles]).save(folder / f"s{number}-{variant}_mask.png", compress_level=1)
 
 
-def build(data, out):
+def train_stage(data, out, source, smooth, settings):
     progress, recipe = (
         Terminal("en"),
-        load_recipe("default", {f"segmenter.{k}": v for k, v in SETTINGS.items()}),
+        load_recipe("default", {f"segmenter.{k}": v for k, v in (SETTINGS | settings).items()}),
     )
-    how, start = segmenter_start(recipe.segmenter, None, progress)
+    how, start = segmenter_start(recipe.segmenter, source, progress)
     recipe = msgspec.structs.replace(recipe, segmenter=how)
     with tempfile.TemporaryDirectory() as scratch:
-        write_photos(data, folder := Path(scratch))
+        write_photos(data, folder := Path(scratch), smooth)
         traced = read_traced(
             folder, {",".join(map(str, c)): role for c, role in zip(COLOURS, ROLES, strict=True)}
         )
@@ -115,11 +124,11 @@ def build(data, out):
     measuring = msgspec.structs.replace(
         done.card,
         in_diagnosis=False,
+        started_from=how.backbone,
         data="traced coffee leaves; model-labelled lab photos; synthetic lesions",
         credits=(SETS["coffee"][3], PLANTVILLAGE, SETS["citrus"][3], WEIGHTS[0]),
     )
     write_model(out, msgspec.structs.replace(classifier.card, measuring=measuring), members)
-    add_scores(data, out)
 
 
 def add_scores(data, out):
@@ -135,4 +144,7 @@ def add_scores(data, out):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    build(parser.parse_args().data, BUILTIN_PATH)
+    given = parser.parse_args()
+    for number, stage in enumerate(STAGES):
+        train_stage(given.data, BUILTIN_PATH, BUILTIN_PATH if number else None, *stage)
+    add_scores(given.data, BUILTIN_PATH)

@@ -32,12 +32,12 @@ def yellowed(pixels, roles, rng):
     )
 
 
-def with_lesions(pixels, roles, rng):
+def with_lesions(pixels, roles, rng, smooth_share):
     """On a healthy leaf. A lesion takes in its halo, and the gaps to close neighbours, as a tracing would."""
     side, leaf = len(pixels), roles == LEAF
     rows, columns = np.mgrid[:side, :side].astype(np.float32)
     count, low, high = [((4, 45), 1.3, 5), ((2, 26), 3, 13), ((1, 4), 12, 55)][kind := rng.integers(3)]
-    smooth = rng.random() < 0.25
+    smooth = smooth_share and rng.random() < smooth_share
     rim = leaf & grown(~leaf, 15)
     reach = np.full((side, side), np.inf, np.float32)
     for row, column in rng.choice(

@@ -104,7 +104,7 @@ def leaf_number(text: str, where: str) -> int | None:
 
 def _result(where: str, cells: dict[str, str]) -> SavedResult:
     def number(name: str, most: float) -> float | None:
-        if cells[name].upper() in ("", "NA", "N/A", "#N/A", "-"):
+        if cells[name].upper() in ("", "NA", "NAN", "N/A", "#N/A", "-"):
             return None
         if (value := number_in(cells[name])) is None or not 0 <= value <= most:
             raise LeafwiseError(f"{where}: {name} is '{cells[name]}', not a number from 0 to {most:g}.")

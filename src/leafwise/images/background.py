@@ -50,9 +50,9 @@ def border_share(leaves: Flags) -> float:
 
 
 def green_share(pixels: Pixels, leaves: Flags) -> float:
-    """Of the leaves' pixels: those from yellow to blue-green."""
+    """Of the leaves' pixels: those from olive and yellow to blue-green."""
     red, green, blue = pixels[::2, ::2][leaves[::2, ::2]].astype(np.int16).T
-    return float(np.mean((green > blue + 5) & (green > red - 5))) if len(red) else 0
+    return float(np.mean((green > blue + 5) & (green > 0.85 * red))) if len(red) else 0
 
 
 def swap_background(pixels: Pixels, rng: np.random.Generator) -> Pixels | None:
