@@ -56,11 +56,11 @@ DISEASED = {
 COFFEE_WEIGHT = 3
 SETTINGS = {"backbone": "mobilenetv3-large", "size": 320, "colour": 0.22, "background": 0.2}
 # Smooth lesions come in a short second stage: shown from the start, they cost accuracy on real ones.
-STAGES = ((0, {"effort": 1.75}), (0.2, {"effort": 0.3, "learning_rate": 0.001}))
+STAGES = ((0, {"effort": 1.75}), (0.2, {"effort": 0.4, "learning_rate": 0.001}))
 
 
 def scenes(job, smooth):
-    """The (pixels, roles) that one photo gives. `smooth` is the share of lesions with no texture."""
+    """The (pixels, roles) of one photo. `smooth` is the share with untextured lesions on their edge."""
     number, (photo, healthy) = job
     rng = np.random.default_rng(number)
     if photo is None:

@@ -41,7 +41,7 @@ def with_lesions(pixels, roles, rng, smooth_share):
     rim = leaf & grown(~leaf, 15)
     reach = np.full((side, side), np.inf, np.float32)
     for row, column in rng.choice(
-        np.argwhere(rim if rng.random() < 0.3 * kind + 0.2 * smooth else leaf), rng.integers(*count)
+        np.argwhere(rim if rng.random() < 0.3 * kind + smooth else leaf), rng.integers(*count)
     ):
         radius, stretch = np.exp(rng.uniform(np.log(low), np.log(high))), np.exp(rng.uniform(-0.35, 0.35))
         reach = np.minimum(reach, np.hypot((rows - row) * stretch, (columns - column) / stretch) / radius)
@@ -59,7 +59,7 @@ def with_lesions(pixels, roles, rng, smooth_share):
     )
     core = paint(np.full(pixels.shape, outer), inner, soft_edge(0.6 - reach, 0.4) * (rng.random() < 0.4))
     cover = cv2.GaussianBlur((roles != BACKGROUND) * grown(leaf, 3).astype(np.float32), (0, 0), 0.6)
-    halo = rng.uniform(1.1, [2.1, 1.8, 1.35][kind]) if rng.random() < 0.55 else 1
+    halo = rng.uniform(1.1, [2.1, 1.8, 1.35][kind]) if rng.random() < 0.55 and not smooth else 1
     picture = pixels.astype(np.float32)
     if halo > 1:
         tint = rng.choice(HALOS) * shading[..., None] * rng.uniform(0.85, 1.1)
@@ -67,7 +67,7 @@ def with_lesions(pixels, roles, rng, smooth_share):
     opacity = cv2.GaussianBlur(soft_edge(1 - reach, rng.uniform(0.08, 0.5)), (0, 0), 0.6) * rng.uniform(
         0.75, 1
     )
-    if smooth and halo == 1:
+    if smooth:
         opacity = (reach < 1).astype(np.float32)
     picture = paint(picture, core * (shading * texture)[..., None], cover * opacity)
     diseased = leaf & shrunk(grown(reach < halo, 9), 7)

@@ -70,7 +70,7 @@ class Viewing(msgspec.Struct, frozen=True):
     least_green: float = 0
     """The share of the leaves that is green or yellow."""
     least_sureness: float = 0
-    """The mean chance of being leaf, over the leaves."""
+    """Of the surest leaf, that it is one."""
 
 
 class Measuring(msgspec.Struct, frozen=True, kw_only=True):

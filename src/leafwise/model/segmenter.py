@@ -22,6 +22,7 @@ _MARGIN = 0.06
 # Smaller than this share of the largest leaf, or of the photo, is debris.
 _LEAST_OF_LARGEST, _LEAST_OF_PHOTO = 0.04, 0.001
 _MOST_LEAVES = 400
+_LEEWAY = 5
 _CLOSE_FROM, _CLOSEST = 2.0, 3.0
 _MOST_VIEW_PIXELS = 5_000_000
 # A spot of up to this many map pixels may be lost at the usual scale.
@@ -63,7 +64,9 @@ class Segmenter:
         least = max(_LEAST_OF_LARGEST * largest, _LEAST_OF_PHOTO * picture.width * picture.height)
         found = [leaf for leaf in found if leaf.area >= least]
         sure = [leaf for leaf in found if not leaf.is_doubtful]
-        if not sure or sureness(sure) < self.how.least_sureness:
+        # A nearly dead leaf is less surely one. Unlike most parts of a scene, it lies inside the frame.
+        leeway = _LEEWAY if border_share(flags) == 0 else 1
+        if not sure or 1 - sureness(sure) > leeway * (1 - self.how.least_sureness):
             raise NoLeafError("advice_no_leaf")
         ordered = (found[n] for n in reading_order([leaf.box for leaf in found]))
         return [self._with_fine_spots(picture, leaf) for leaf in ordered]
@@ -92,8 +95,10 @@ class Segmenter:
             own = sparse == number
             owners = np.bincount(under[own], minlength=2)[1:]
             if owners.any() and owners.argmax() == region:
-                sure = float(maps["leaf"][::4, ::4][own].mean())
-                yield LeafMap(window, fine.numbers == number, maps["lesion"], sure)
+                chances = maps["leaf"][::4, ::4][own]
+                living = chances[maps["lesion"][::4, ::4][own] <= LIKELY]
+                sure = float(chances.mean()), float(np.median(living)) if len(living) else 0
+                yield LeafMap(window, fine.numbers == number, maps["lesion"], *sure)
 
     def _with_fine_spots(self, picture: Image.Image, leaf: LeafMap) -> LeafMap:
         """A large photo has spots that are under a pixel wide at the usual scale. A close look adds them."""
@@ -116,7 +121,9 @@ class Segmenter:
 
 
 def sureness(leaves: list[LeafMap]) -> float:
-    return float(np.average([leaf.sureness for leaf in leaves], weights=[leaf.area for leaf in leaves]))
+    """One leaf that is surely a leaf vouches for its tray."""
+    # Outlines and lesions make the mean about five times as doubtful as the healthy part.
+    return max(min(leaf.living_sureness, 1 - (1 - leaf.sureness) / 5) for leaf in leaves)
 
 
 def _view(picture: Image.Image, window: Box, scale: float) -> Pixels:

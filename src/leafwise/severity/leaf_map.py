@@ -52,6 +52,8 @@ class LeafMap:
     """That each pixel is diseased."""
     sureness: float = 1
     """The mean chance of being leaf, over the leaf."""
+    living_sureness: float = 1
+    """The median chance over its healthy part, which heavy disease does not lower; 0 where it has none."""
 
     @property
     def is_doubtful(self) -> bool:

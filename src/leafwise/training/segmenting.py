@@ -39,7 +39,7 @@ from leafwise.training.tracings import Tracings, compared, surveyed_tracings, tr
 _LEAST_PHOTOS = 5
 _LIMIT_PHOTOS = 100
 # Leaves on any plain sheet pass these, however alike the training photos were.
-_CLUTTER, _ON_BORDER, _GREEN, _SURENESS = 2.5, 0.35, 0.03, 0.945
+_CLUTTER, _ON_BORDER, _GREEN, _SURENESS = 2.5, 0.35, 0.03, 0.99
 
 
 @dataclass(frozen=True)
@@ -180,5 +180,5 @@ def _viewing(graph: bytes, tracings: Tracings, train: Ints, seed: int) -> Viewin
         most_clutter=round(max(_CLUTTER, 1.5 * busy), 3) if np.isfinite(busy) else None,
         most_on_border=round(max(_ON_BORDER, on_border + 0.2), 3),
         least_green=round(min(_GREEN, green / 4), 3),
-        least_sureness=round(min(_SURENESS, sure - 0.03), 3),
+        least_sureness=round(min(_SURENESS, 1 - 3 * (1 - sure)), 3),
     )
