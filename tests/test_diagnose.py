@@ -96,7 +96,7 @@ def test_the_builtin_card_is_complete():
 
 
 def test_only_a_small_clear_photo_is_glanced_at(model, leaf):
-    eager = leafwise.Model(replace(model.file, card=msgspec.structs.replace(model.card, glance=0.0)))
+    eager = leafwise.Model(replace(model.file, whole_card=msgspec.structs.replace(model.card, glance=0.0)))
     graph = eager.graph
     eager.graph = lambda pixels: graph(pixels) | {"unfamiliarity": np.full(4, pixels.std() / 60)}
     results = eager.diagnose([leaf, leaf.resize((600, 600)), np.tri(256, dtype=np.uint8) * 255])

@@ -18,6 +18,7 @@ from leafwise.studies.study import Variant, as_text
 Interval = tuple[float, float]
 SHARES = ("accuracy", "precision", "recall", "f1")
 _SIGNIFICANT = 0.05
+_LEAST_FRESH = 20
 
 
 class Row(msgspec.Struct, frozen=True, kw_only=True):
@@ -92,7 +93,11 @@ def tabulate(attempts: Sequence[Attempt], labels: Ints, groups: Ints, classes: S
     tainted = set()
     held = [np.array(fold[0].fold.samples) for fold in by_fold]
     tested, kept = labels[np.concatenate(held)], np.concatenate(fresh)
-    if not all(map(np.any, fresh)) or kept.mean() < 0.5 or set(tested[kept]) != set(tested):
+    if (
+        not all(map(np.any, fresh))
+        or kept.sum() < min(_LEAST_FRESH, len(kept))
+        or set(tested[kept]) != set(tested)
+    ):
         # Too little is left to be fair on, so such rows are shown but take no part in the ranking.
         tainted = {n for n, outcomes in done.items() if any(any(o.fold.seen_before) for o in outcomes)}
         fresh = [np.ones_like(photos) for photos in fresh]
