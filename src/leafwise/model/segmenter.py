@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from leafwise.arrays import Flags, Pixels
+from leafwise.arrays import Flags, Floats, Pixels
 from leafwise.images.background import border_share, clutter, green_share
 from leafwise.images.decode import resized
 from leafwise.model.card import Viewing
@@ -24,6 +25,7 @@ _LEAST_OF_LARGEST, _LEAST_OF_PHOTO = 0.04, 0.001
 _MOST_LEAVES = 400
 _LEEWAY = 5
 _CLOSE_FROM, _CLOSEST = 2.0, 3.0
+_TILE = 320
 _MOST_VIEW_PIXELS = 5_000_000
 # A spot of up to this many map pixels may be lost at the usual scale.
 _FINE_SPOT = 40
@@ -106,9 +108,10 @@ class Segmenter:
         spare = (right - left) / leaf.leaf.shape[1]
         if spare < _CLOSE_FROM:
             return leaf
-        close = self.graph(_view(picture, leaf.window, min(spare, _CLOSEST) / spare))["lesion"]
-        size_wh = close.shape[::-1]
+        view = _view(picture, leaf.window, min(spare, _CLOSEST) / spare)
+        size_wh = view.shape[1::-1]
         inside = cv2.resize(leaf.leaf.view(np.uint8) * 255, size_wh) > 127
+        close = self._lesions_by_tile(view, inside)
         chance = np.asarray(cv2.resize(leaf.chance, size_wh), np.float32)
         candidates = (close > LIKELY) & inside
         spots = regions_of(candidates)
@@ -118,6 +121,17 @@ class Segmenter:
         sure[1:] &= ~known & (spots.areas <= _FINE_SPOT * close.size / leaf.leaf.size)
         chance[candidates] = np.where(sure[numbers], close[candidates], chance[candidates])
         return replace(leaf, leaf=inside, chance=chance)
+
+    def _lesions_by_tile(self, view: Pixels, wanted: Flags) -> Floats:
+        """At once, a close view would take half a gigabyte on each core."""
+        chance = np.zeros(wanted.shape, np.float32)
+        for top, left in product(*(range(0, side, _TILE) for side in wanted.shape)):
+            tile = np.s_[top : top + _TILE, left : left + _TILE]
+            if wanted[tile].any():
+                y, x = max(0, top - STRIDE), max(0, left - STRIDE)
+                around = view[y : top + _TILE + STRIDE, x : left + _TILE + STRIDE]
+                chance[tile] = self.graph(around.copy())["lesion"][top - y :, left - x :][:_TILE, :_TILE]
+        return chance
 
 
 def sureness(leaves: list[LeafMap]) -> float:
