@@ -30,9 +30,9 @@ def with_grading(done: Training, segmenter: Segmenter, seen: Seen, progress: Pro
     fitted = np.random.default_rng(card.seed).permutation(done.split.train[graded[done.split.train]])[
         :_MOST_FITTED
     ]
-    fresh = graded & ~done.survey.shown_before(seen.digests, seen.fingerprints, done.groups)
+    fresh = ~done.survey.shown_before(seen.digests, seen.fingerprints, done.groups)
     fresh[done.split.train] = False
-    val = done.val.where(fresh[done.val.samples])
+    val = done.val.where((fresh & graded)[done.val.samples])
     if not len(val.samples):
         return done
 
@@ -78,7 +78,7 @@ def with_grading(done: Training, segmenter: Segmenter, seen: Seen, progress: Pro
         np.isin(made.samples, val.samples), wins_without[made.groups % FOLDS], grading.source == "area"
     )
     made = replace(made, predicted_grade=np.where(uses_area, by_area(made), made.predicted_grade))
-    counted = fresh[made.samples] | ~graded[made.samples] & ~np.isin(made.samples, done.split.train)
+    counted = fresh[made.samples] | ~uses_area.any()
     rescored = score(made, ~counted, card.scores.method)[0]
     names = "grade_accuracy", "joint_accuracy", "kappa", "within_one_grade"
     scores = msgspec.structs.replace(card.scores, **{name: getattr(rescored, name) for name in names})
