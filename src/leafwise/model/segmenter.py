@@ -55,7 +55,8 @@ class Segmenter:
         if green_share(view, flags) < self.how.least_green or not flags.any():
             raise NoLeafError("advice_no_leaf")
         is_busy = self.how.most_clutter is not None and clutter(view, flags) > self.how.most_clutter
-        if is_busy or border_share(flags) > self.how.most_on_border:
+        on_border = border_share(flags)
+        if is_busy or on_border > self.how.most_on_border:
             raise NoLeafError("advice_background")
         rough = regions_of(flags)
         # Half as strict as below: the overview may see only a part of a leaf.
@@ -67,7 +68,7 @@ class Segmenter:
         found = [leaf for leaf in found if leaf.area >= least]
         sure = [leaf for leaf in found if not leaf.is_doubtful]
         # A nearly dead leaf is less surely one. Unlike most parts of a scene, it lies inside the frame.
-        leeway = _LEEWAY if border_share(flags) == 0 else 1
+        leeway = _LEEWAY if on_border == 0 else 1
         if not sure or 1 - sureness(sure) > leeway * (1 - self.how.least_sureness):
             raise NoLeafError("advice_no_leaf")
         ordered = (found[n] for n in reading_order([leaf.box for leaf in found]))

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from PIL import Image
 
 from leafwise.arrays import Ints
-from leafwise.datasets.dataset import Dataset, Part
+from leafwise.datasets.dataset import Part
 from leafwise.datasets.splits import Split, make_split
+from leafwise.datasets.survey import Survey
 from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
@@ -47,11 +48,9 @@ class Segmented:
     card: Measuring
     members: dict[str, bytes]
     seen: Seen
-    dataset: Dataset
-    groups: list[int]
+    survey: Survey
     parts: list[str]
     scored: list[Compared]
-    unreadable: dict[str, str]
 
 
 def segmenter_start(how: Segmenting, start: PathLike | None, progress: Progress) -> tuple[Segmenting, Start]:
@@ -128,16 +127,7 @@ def run_segmenting(
         Seen(survey.digests[split.train], survey.fingerprints[split.train], kept[:0])
     )
     members = {SEGMENTER: graph, SEGMENTER_WEIGHTS: weights, SEGMENTER_SEEN: seen.packed()}
-    return Segmented(
-        card,
-        members,
-        seen,
-        survey.dataset,
-        survey.leaves.tolist(),
-        split.parts(len(survey.rows)),
-        scored,
-        survey.unreadable,
-    )
+    return Segmented(card, members, seen, survey, split.parts(len(survey.rows)), scored)
 
 
 def _split(tracings: Tracings, spared: Seen, held_out: float, seed: int) -> Split:

@@ -83,13 +83,13 @@ class TracedTraining:
         assert self.done
         self._resume.unlink(missing_ok=True)
         done, measurer = self.done, Measurer(open_model(self.model))
-        if unreadable := done.unreadable:
+        if unreadable := done.survey.unreadable:
             causes = (f"{name}: {cause}" for name, cause in unreadable.items())
             self.progress.note("found_unreadable", count=len(unreadable), names=listing(causes))
         evidence = MeasuringEvidence(
-            self.model.name, measurer, self.traced, done.dataset.samples, done.card.scores, done.scored
+            self.model.name, measurer, self.traced, done.survey.dataset.samples, done.card.scores, done.scored
         )
-        write_table(self.outputs[1], evidence.rows(done.groups, done.parts))
+        write_table(self.outputs[1], evidence.rows(done.survey.leaves.tolist(), done.parts))
         write_measuring_report(evidence, self.outputs[0], plots, self.words, self.progress)
 
     @property
