@@ -21,6 +21,7 @@ LAYERS = [
     "images",
 ]
 GRADIENT_LOOP = {
+    "box_lesson",
     "checkpoint",
     "device",
     "gradient",
@@ -30,6 +31,7 @@ GRADIENT_LOOP = {
     "pace",
     "pixel_lesson",
     "published",
+    "teach",
     "teacher",
     "weights",
 }

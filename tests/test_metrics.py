@@ -14,7 +14,7 @@ def test_scores_agree_with_scikit_learn_and_leave_out_leaks():
     rng, numbers, none = np.random.default_rng(0), np.arange(200), np.full(200, -1)
     true, predicted, status = rng.integers(0, 4, 200), rng.integers(0, 4, 200), rng.integers(0, 3, 200)
     scores, _ = score(
-        Predictions(numbers, numbers, true, predicted, rng.random(200), status, none, none),
+        Predictions(numbers, numbers, true, predicted, rng.random(200), status, none, none, none),
         numbers < 50,
         "test",
     )

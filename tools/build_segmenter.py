@@ -36,7 +36,9 @@ from leafwise.model.seen import Seen
 from leafwise.parallel import ordered_map
 from leafwise.recipes.load import load_recipe
 from leafwise.severity.leaf_map import ROLES
-from leafwise.training.segmenting import run_segmenting, segmenter_start
+from leafwise.training.job import TracedJob
+from leafwise.training.measuring import run_measuring
+from leafwise.training.segmenting import segmenter_start
 
 SIDE = 256
 COLOURS = np.array([(0, 0, 0), (0, 176, 0), (255, 0, 0), (255, 255, 255)], np.uint8)
@@ -117,7 +119,7 @@ def train_stage(data, out, source, smooth, settings):
         ]
         traced = replace(traced, dataset=replace(traced.dataset, samples=samples))
         recipe = msgspec.structs.replace(recipe, answers=type(recipe.answers)(held_out=0.03))
-        done = run_segmenting(traced, recipe, start, 0, folder / "resume", progress, Seen.nothing())
+        done = run_measuring(TracedJob(traced, recipe, start, 0, folder / "resume", progress, Seen.nothing()))
 
     classifier = open_model(BUILTIN_PATH)
     members = {name: classifier.read(name) for name in CLASSIFIER_MEMBERS} | done.members

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+ANY_LESION = "lesion"
+"""The label of a lesion whose disease is not known."""
+
 
 def name_key(name: str) -> str:
     """The same key for `Early Blight`, `early-blight` and `early_blight`; `A+` and `A` stay apart."""

@@ -29,7 +29,7 @@ def app() -> None:
 @options.model
 @options.crop
 @option("--together", is_flag=True, help="One answer for several leaves of one plant.")
-@option("--explain", metavar="DIR", help="Save heat maps of where it looked.")
+@option("--explain", metavar="DIR", help="Save heat maps of where it looked, and the lesions that it found.")
 @options.table
 @options.output
 def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool, **given: Any) -> None:
@@ -43,12 +43,15 @@ def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool,
     from leafwise.workflows.diagnose import stream_diagnoses
 
     terminal, loaded = Terminal(given["lang"]), leafwise.load(model)
-    table = output_path(out, *TABLE_SUFFIXES) if out else None
+    table, names = (
+        output_path(out, *TABLE_SUFFIXES) if out else None,
+        loaded.common_names(terminal.words.lang),
+    )
     counts: Counter[str] = Counter()
     results = show.counted(stream_diagnoses(paths, loaded, **given, progress=terminal), counts)
-    shown = show.as_json(results) if as_json else show.as_table(results, loaded.card, terminal.words)
+    shown = show.as_json(results) if as_json else show.as_table(results, names, terminal.words)
     if table:
-        write_table(table, diagnosis_rows(shown, loaded.card.common_names(terminal.words.lang)))
+        write_table(table, diagnosis_rows(shown, names))
     else:
         deque(shown, maxlen=0)
     _conclude_photos(terminal, counts, table, given["explain"])
@@ -70,7 +73,9 @@ def measure(paths: tuple[str, ...], out: str | None, as_json: bool, **given: Any
     """
     from leafwise.cli import show
     from leafwise.files import output_path
+    from leafwise.model.archive import open_model
     from leafwise.reports.tables import TABLE_SUFFIXES, measurement_rows, write_table
+    from leafwise.reports.verdict import box_sentences
     from leafwise.workflows.measure import stream_measurements
 
     terminal, table = (
@@ -79,7 +84,8 @@ def measure(paths: tuple[str, ...], out: str | None, as_json: bool, **given: Any
     )
     counts: Counter[str] = Counter()
     results = show.counted(stream_measurements(paths, **given, progress=terminal), counts)
-    shown = show.as_json(results) if as_json else show.as_leaf_table(results, terminal.words)
+    caveats = box_sentences(open_model(given["model"]).measuring, terminal.words)
+    shown = show.as_json(results) if as_json else show.as_leaf_table(results, terminal.words, caveats)
     if table:
         write_table(table, measurement_rows(shown, given["pixels_per_mm"] is not None))
     else:
@@ -196,6 +202,8 @@ def check(as_json: bool, **given: Any) -> None:
 @option("--grid", metavar="KEY=A,B", multiple=True, callback=options.key_values, help="Try each value.")
 @option("--folds", type=int, help="5, unless the study says otherwise.")
 @options.training
+@option("--lesions", metavar="DIR", help="Traced photos, or a model that measures, as a source of the grade.")
+@options.legend
 @option("--cluster", metavar="ADDRESS", help="Send the runs to a Dask scheduler.")
 @option("--estimate", is_flag=True, help="Only say how long it would take.")
 @options.data
@@ -235,7 +243,7 @@ def recipes(name: str | None, study: str | None, as_json: bool, lang: str | None
 @argument("model")
 @option("--out", metavar="FILE", required=True, help="The file to write: NAME.onnx.")
 @option("--photos", metavar="PATH", multiple=True, help="Check the export on these.")
-@option("--segmenter", is_flag=True, help="The graph that measures, not the classifier.")
+@option("--segmenter", is_flag=True, help="The segmenter or detector, not the classifier.")
 @options.output
 def export(
     model: str, out: str, photos: tuple[str, ...], segmenter: bool, as_json: bool, lang: str | None
@@ -275,7 +283,11 @@ def demo(out: str, as_json: bool, lang: str | None) -> None:
         }
         show.show_json(vars(tour) | results)
         return
-    list(show.as_table(tour.diagnoses, leafwise.load(tour.model).card, terminal.words))
+    list(
+        show.as_table(
+            tour.diagnoses, leafwise.load(tour.model).common_names(terminal.words.lang), terminal.words
+        )
+    )
     print()
     list(show.as_leaf_table(tour.measurements, terminal.words))
     show.show_lines(["", terminal.words("demo_end"), f"    {_own_command()} diagnose your-photo.jpg"])

@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING, TypeVar
 
@@ -50,14 +50,15 @@ def as_json(results: Iterable[Result]) -> Iterator[Result]:
     print("]")
 
 
-def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator[Diagnosis]:
+def as_table(results: Iterable[Diagnosis], names: Mapping[str, str], words: Words) -> Iterator[Diagnosis]:
     """Print each result as it passes, then the count of each status and what to do about it."""
-    names = card.common_names(words.lang)
     counts: Counter[str] = Counter()
     advice: dict[str, None] = {}
     for result in counted(results, counts):
         if result.status in ("unsure", "unfamiliar"):
             advice[f"{words(f'status_{result.status}')}: {result.message}"] = None
+        if result.from_boxes:
+            advice[words("note_percent_from_boxes")] = None
         answer, confidence = "", ""
         if result.label:
             answer = (
@@ -68,7 +69,7 @@ def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator
             if result.severity_percent is not None:
                 answer = words("with_severity", name=answer, percent=result.severity_percent)
             confidence = f"{min(result.confidence or 0, 0.99):.0%}"  # No diagnosis is certain.
-        elif result.status == "unsure":
+        elif result.status == "unsure" and result.confidence:
             answer = words("perhaps", names=" / ".join(names[c.label] for c in result.candidates[:2]))
         photo = words("together", count=len(result.paths)) if result.paths else result.path
         cause = f": {result.message}" if result.status == "error" else ""
@@ -81,7 +82,9 @@ def as_table(results: Iterable[Diagnosis], card: Card, words: Words) -> Iterator
     show_lines(advice)
 
 
-def as_leaf_table(results: Iterable[Measurement], words: Words) -> Iterator[Measurement]:
+def as_leaf_table(
+    results: Iterable[Measurement], words: Words, caveats: Sequence[str] = ()
+) -> Iterator[Measurement]:
     """Print each result as it passes, then the scale and what to do about photos that gave none."""
     notes: dict[str, None] = {}
     for result in results:
@@ -90,7 +93,7 @@ def as_leaf_table(results: Iterable[Measurement], words: Words) -> Iterator[Meas
             values = {"leaf": result.leaf, "percent": result.severity_percent, "grade": result.grade}
             figures = words("leaf_line", **values, lesions=result.lesion_count)
             notes[words("on_scale", scale=result.scale)] = None
-            notes |= {words("verdict_from_boxes"): None} if result.from_boxes else {}
+            notes |= dict.fromkeys(caveats)
         elif result.status == "error":
             cause = f": {result.message}"
         else:

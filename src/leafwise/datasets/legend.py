@@ -11,7 +11,7 @@ import numpy as np
 from leafwise.arrays import Ints
 from leafwise.errors import LeafwiseError, PhotoError, listing
 from leafwise.images.decode import read_mask
-from leafwise.names import name_key
+from leafwise.names import ANY_LESION, name_key
 from leafwise.parallel import ordered_map
 from leafwise.severity.leaf_map import BACKGROUND, IGNORE, LEAF, LESION, ROLES
 
@@ -33,6 +33,8 @@ _SAMPLED_PIXELS = 130_000
 class Legend:
     colours: dict[Colour, int]
     names: dict[str, int]
+    kinds: dict[Colour | str, str]
+    """The label of each lesion's name, and of each lesion's colour that the user has named."""
 
     def __str__(self) -> str:
         entries = [*((_written(colour), role) for colour, role in self.colours.items()), *self.names.items()]
@@ -52,6 +54,8 @@ class _Tally:
 
 def make_legend(masks: list[Path], names: Iterable[str], given: Mapping[str, str]) -> Legend:
     """What the user has `given` holds; the rest is inferred."""
+    labels = {name_key(key): text.partition(":")[2].strip() for key, text in given.items()}
+    given = {key: text.partition(":")[0] for key, text in given.items()}
     if wrong := [role for role in given.values() if name_key(role) not in ROLES]:
         raise LeafwiseError(f"--legend: '{wrong[0]}' is not {listing(ROLES)}. Write it as 0,176,0=leaf.")
     roles = {name_key(key): ROLES.index(name_key(role)) for key, role in given.items()}
@@ -63,7 +67,12 @@ def make_legend(masks: list[Path], names: Iterable[str], given: Mapping[str, str
             f"--legend: of {listing(others)}, not each is a mask colour (0,176,0 or 00b000) or a name "
             f"on a shape here ({listing(named) or 'there are none'})."
         )
-    legend = Legend(_with_inferred(masks, colours) if masks else {}, named)
+    spellings = {name_key(name): name.strip() for name in reversed(named)}
+    kinds: dict[Colour | str, str] = {
+        name: labels.get(name_key(name)) or spellings[name_key(name)] or ANY_LESION for name in named
+    }
+    kinds |= {colour: labels[key] for key in others if labels[key] and (colour := _colour(key))}
+    legend = Legend(_with_inferred(masks, colours) if masks else {}, named, kinds)
     if LESION not in (*legend.colours.values(), *named.values()):
         raise LeafwiseError(f"Nothing is traced as a lesion ({legend}). Say what is with --legend.")
     return legend

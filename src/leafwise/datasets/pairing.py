@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from leafwise.datasets.dataset import part_named
 from leafwise.errors import LeafwiseError, listing
 from leafwise.names import name_key
 
@@ -47,6 +48,17 @@ def pair_by_name(photos: list[Path], files: Iterable[Path], root: Path) -> dict[
         for photo in owners:
             paired[photo].append(file)
     return paired
+
+
+def class_folders(photos: list[Path], root: Path) -> dict[Path, str]:
+    """The folder that sorts each photo, if they lie in several beside `train`, `images` and the like."""
+    places = {photo: [name for name in _place(photo, root) if not part_named(name)] for photo in photos}
+    found = {
+        photo: next(name for name in photo.parts[-2::-1] if name_key(name) == place[-1])
+        for photo, place in places.items()
+        if place
+    }
+    return found if len(set(found.values())) > 1 else {}
 
 
 def _folders(path: Path, root: Path) -> list[str]:

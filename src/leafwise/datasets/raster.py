@@ -11,6 +11,7 @@ from leafwise.datasets.legend import Colour
 from leafwise.datasets.shapes import Drawing, Shape
 from leafwise.errors import PhotoError
 from leafwise.images.decode import Frame, read_mask
+from leafwise.severity.boxes import fill_ellipse
 from leafwise.severity.leaf_map import BACKGROUND, IGNORE, LEAF, LESION
 
 LeafFinder = Callable[[], Flags | None]
@@ -40,13 +41,7 @@ def mask_roles(path: Path, colours: dict[Colour, int], frame: Frame, find_leaf: 
 
 def drawn_roles(drawing: Drawing, names: dict[str, int], frame: Frame, find_leaf: LeafFinder) -> Pixels:
     """A lesion's box stands for the ellipse inside it, since a round spot fills only 79% of its box."""
-    scaled = drawing.units == "stated" and all(drawing.size_wh)
-    if scaled:
-        as_stored = _is_as_stored(drawing.size_wh, frame, "its annotation")
-    else:
-        as_stored = drawing.size_wh == frame.stored_wh != frame.upright_wh
-    size_wh = frame.stored_wh if as_stored else frame.upright_wh
-    scale = np.divide(size_wh, drawing.size_wh if scaled else 1 if drawing.units == "shares" else size_wh)
+    as_stored, size_wh, scale = _placement(drawing, frame)
 
     def layer(role: int) -> Flags:
         canvas = np.zeros(size_wh[::-1], np.uint8)
@@ -64,6 +59,34 @@ def drawn_roles(drawing: Drawing, names: dict[str, int], frame: Frame, find_leaf
         if (covered := layer(role)).any() and not (role == BACKGROUND and covered[leaf].all()):
             roles[covered] = role
     return roles
+
+
+def drawn_boxes(drawing: Drawing, frame: Frame) -> Floats:
+    """Each shape's xyxy, clipped to the upright photo."""
+    as_stored, size_wh, scale = _placement(drawing, frame)
+
+    def corners(shape: Shape) -> Floats:
+        if shape.kind != "runs":
+            points = shape.points * scale if len(shape.points) else np.zeros((1, 2))
+            return np.clip([points.min(axis=0), points.max(axis=0)], 0, size_wh).ravel()
+        _draw(canvas := np.zeros(size_wh[::-1], np.uint8), shape, scale, False)
+        x, y, width, height = cv2.boundingRect(canvas)
+        return np.array([x, y, x + width, y + height], float)
+
+    xyxy = np.reshape([corners(shape) for shape in drawing.shapes], (-1, 4))
+    return frame.turned_boxes(xyxy) if as_stored else xyxy
+
+
+def _placement(drawing: Drawing, frame: Frame) -> tuple[bool, tuple[int, int], Floats]:
+    """(whether it lies on the photo as stored, that photo's size, its pixels for each unit)"""
+    scaled = drawing.units == "stated" and all(drawing.size_wh)
+    if scaled:
+        as_stored = _is_as_stored(drawing.size_wh, frame, "its annotation")
+    else:
+        as_stored = drawing.size_wh == frame.stored_wh != frame.upright_wh
+    size_wh = frame.stored_wh if as_stored else frame.upright_wh
+    scale = np.divide(size_wh, drawing.size_wh if scaled else 1 if drawing.units == "shares" else size_wh)
+    return as_stored, size_wh, scale
 
 
 def _leaf_within(area: Flags, find_leaf: LeafFinder) -> Flags:
@@ -98,11 +121,8 @@ def _draw(canvas: Pixels, shape: Shape, scale: Floats, round_boxes: bool) -> Non
         return
     ends = np.array([points.min(axis=0), points.max(axis=0)])
     inside = ends.clip(0, canvas.shape[::-1])
-    (left, top), (right, bottom) = np.rint(inside).astype(int)
     if shape.kind == "box" and not round_boxes:
+        (left, top), (right, bottom) = np.rint(inside).astype(int)
         canvas[top:bottom, left:right] = 1
-    elif right > left and bottom > top:
-        low, high = inside if shape.kind == "box" else ends
-        (x, y), (half_width, half_height) = (low + high) / 2 - 0.5, (high - low) / 2
-        rows, columns = np.ogrid[top:bottom, left:right]
-        canvas[top:bottom, left:right] |= np.hypot((columns - x) / half_width, (rows - y) / half_height) <= 1
+    else:
+        fill_ellipse(canvas.view(bool), inside if shape.kind == "box" else ends)

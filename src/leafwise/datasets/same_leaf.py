@@ -76,12 +76,13 @@ def _join_by_landmarks(
                 failed[other].add(one)
 
 
-def among(fingerprints: Floats, known: Floats) -> Flags:
-    """Which photos are copies of known ones. Without their pixels, only close pairs can count."""
+def originals(fingerprints: Floats, known: Floats) -> Ints:
+    """The known photo of which each is a copy, or -1. Without their pixels, only close pairs can count."""
     if len(known) < 2:
-        return np.zeros(len(fingerprints), bool)
-    _, distances = _nearest(fingerprints, known, SILENT, skip_self=False)
-    return (distances[:, 0] < _CERTAIN_RATIO * distances[:, -1]) | (distances[:, 0] < _CERTAIN_DISTANCE)
+        return np.full(len(fingerprints), -1)
+    places, distances = _nearest(fingerprints, known, SILENT, skip_self=False)
+    close = (distances[:, 0] < _CERTAIN_RATIO * distances[:, -1]) | (distances[:, 0] < _CERTAIN_DISTANCE)
+    return np.where(close, places[:, 0], -1)
 
 
 def _nearest(photos: Floats, known: Floats, progress: Progress, skip_self: bool) -> tuple[Ints, Floats]:

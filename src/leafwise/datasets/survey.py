@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from leafwise.arrays import Flags, Floats, Ints, Pixels
+from leafwise.arrays import Floats, Ints, Pixels
 from leafwise.datasets.dataset import Dataset
-from leafwise.datasets.same_leaf import among, group_leaves
+from leafwise.datasets.same_leaf import group_leaves
 from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.images.background import border_colours
 from leafwise.images.decode import fit, read_picture_and_size
@@ -40,11 +40,6 @@ class Survey:
     short_side: Ints
     leaves: Ints
     """A number shared by the photos that show one leaf."""
-
-    def shown_before(self, digests: Ints, fingerprints: Floats, groups: Ints) -> Flags:
-        """The photos that share a group with one that has one of these digests or fingerprints."""
-        known = np.isin(self.digests, digests) | among(self.fingerprints, fingerprints)
-        return np.isin(groups, groups[known])
 
 
 def file_digest(path: Path) -> int:

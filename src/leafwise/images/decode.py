@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from leafwise.arrays import Pixels
+from leafwise.arrays import Floats, Pixels
 from leafwise.errors import PhotoError
 from leafwise.files import PathLike
 
@@ -46,6 +46,12 @@ class Frame(NamedTuple):
         image = Image.fromarray(layer)
         image.getexif()[_ORIENTATION] = self.orientation
         return np.array(ImageOps.exif_transpose(image))
+
+    def turned_boxes(self, xyxy: Floats) -> Floats:
+        points = xyxy.reshape(-1, 2, 2)
+        mirrored = np.array([self.orientation in (2, 3, 7, 8), self.orientation in (3, 4, 6, 7)])
+        points = np.sort(np.where(mirrored, self.stored_wh - points, points), axis=1)
+        return (points[..., ::-1] if self.orientation in (5, 6, 7, 8) else points).reshape(-1, 4)
 
 
 def path_of(photo: Photo) -> str | None:

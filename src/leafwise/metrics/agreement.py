@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from leafwise.arrays import Floats, Ints
+from leafwise.metrics.detection import Named
 
 _RESAMPLES = 1000
 # A bootstrap of fewer leaves gives an interval that is itself luck.
@@ -34,6 +35,10 @@ class MeasuringScores(msgspec.Struct, frozen=True, kw_only=True):
     mean_absolute_error: float | None
     lesion_iou: float | None
     """Over the pixels of all photos together."""
+    map50: float | None = None
+    """A detector's mean average precision at an IoU of 0.5."""
+    map_by_label: bool = True
+    """False where the tracings have labels that the detector lacks, so that all lesions count as one kind."""
     method: str
     """Which photos these are: `test`, `held_out` or `seen`."""
     leaked: int
@@ -52,6 +57,8 @@ class Compared:
     measured: float | None
     overlap: int
     union: int
+    boxes: tuple[Named, Named] | None = None
+    """Drawn and found, for a detector."""
 
 
 def concordance(x: Floats, y: Floats) -> Concordance | None:

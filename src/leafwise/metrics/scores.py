@@ -1,10 +1,12 @@
 """A model's predictions on labelled photos, and the scores that sum them up."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Literal, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from leafwise.arrays import Flags, Floats, Ints
 from leafwise.metrics.agreement import quadratic_kappa
@@ -13,6 +15,12 @@ from leafwise.metrics.classification import accuracy_interval, confusion_matrix,
 
 STATUSES: tuple[Literal["ok", "unsure", "unfamiliar"], ...] = ("ok", "unsure", "unfamiliar")
 NO_GRADE = -1
+
+
+class SourceScores(msgspec.Struct, frozen=True):
+    accuracy: float
+    grade_accuracy: float | None
+    joint_accuracy: float | None
 
 
 class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -34,6 +42,8 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
     kappa: float | None = None
     """Of the grades, with quadratic weights."""
     within_one_grade: float | None = None
+    sources: dict[str, SourceScores] | None = None
+    """On the same photos, under each source of the grade: classifier, area, detector and fusion."""
     untested_classes: tuple[str, ...] = ()
     robustness: dict[str, float] | None = None
     unreadable: dict[str, str] | None = None
@@ -51,10 +61,17 @@ class Predictions:
     status: Ints
     true_grade: Ints
     predicted_grade: Ints
+    outputs: NDArray[np.object_]
+    """The graph's, where there are grades."""
 
     @property
     def right(self) -> Flags:
         return self.true == self.predicted
+
+    @property
+    def both_right(self) -> Flags:
+        """In disease, and in grade where the photo has one."""
+        return self.right & ((self.true_grade == self.predicted_grade) | (self.true_grade == NO_GRADE))
 
     def where(self, chosen: Flags | Ints) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
@@ -87,8 +104,16 @@ def score(everything: Predictions, leaked: Flags, method: str) -> tuple[Scores, 
         leaked=int(leaked.sum()),
         accuracy_with_leaked=float(everything.right.mean()) if leaked.any() else None,
         grade_accuracy=float(grade_right[graded].mean()) if graded.any() else None,
-        joint_accuracy=float(np.mean(kept.right & (grade_right | ~graded))) if graded.any() else None,
+        joint_accuracy=float(kept.both_right.mean()) if graded.any() else None,
         kappa=quadratic_kappa(*grades) if graded.any() else None,
         within_one_grade=float(np.mean(np.abs(grades[0] - grades[1]) <= 1)) if graded.any() else None,
     )
     return scores, kept
+
+
+def with_sources(scores: Scores, sources: Mapping[str, Predictions], leaked: Flags) -> Scores:
+    each = {name: score(made, leaked, scores.method)[0] for name, made in sources.items()}
+    brief = {name: SourceScores(s.accuracy, s.grade_accuracy, s.joint_accuracy) for name, s in each.items()}
+    return msgspec.structs.replace(
+        scores, sources=brief if scores.joint_accuracy is not None and brief else None
+    )

@@ -18,6 +18,11 @@ CARD, GRAPH, WEIGHTS, SEEN = "card.json", "classifier.onnx", "weights.safetensor
 SEGMENTER, SEGMENTER_WEIGHTS, SEGMENTER_SEEN = "segmenter.onnx", f"segmenter-{WEIGHTS}", f"segmenter-{SEEN}"
 CLASSIFIER_MEMBERS = GRAPH, WEIGHTS, SEEN
 SEGMENTER_MEMBERS = SEGMENTER, SEGMENTER_WEIGHTS, SEGMENTER_SEEN
+DETECTOR_MEMBERS = DETECTOR, DETECTOR_WEIGHTS, DETECTOR_SEEN = (
+    "detector.onnx",
+    f"detector-{WEIGHTS}",
+    f"detector-{SEEN}",
+)
 
 _MAX_UNPACKED_BYTES = 2 * 2**30
 _MAX_CARD_BYTES = 16 * 2**20
@@ -48,6 +53,13 @@ class ModelFile:
                 f"{self.path} does not measure. Train it with --lesions DIR, or use the built-in model."
             )
         return self.whole_card.measuring
+
+    @property
+    def measuring_members(self) -> tuple[str, ...]:
+        """The last records the photos that the lesions were learnt from."""
+        if not self.measuring.detecting:
+            return SEGMENTER_MEMBERS
+        return (SEGMENTER, *DETECTOR_MEMBERS) if self.measuring.viewing else DETECTOR_MEMBERS
 
     def read(self, member: str) -> bytes:
         return _read_member(self.path, member, _MAX_UNPACKED_BYTES)

@@ -73,8 +73,28 @@ class Viewing(msgspec.Struct, frozen=True):
     """Of the surest leaf, that it is one."""
 
 
+class Detecting(msgspec.Struct, frozen=True):
+    """How a detector looks at a photo."""
+
+    labels: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
+    size: Annotated[int, msgspec.Meta(ge=64, le=2048)]
+    leaves: Literal["outlines", "boxes", "photo"]
+    """What a percent is of: the segmenter's leaves, the detector's own boxes, or the whole photo."""
+    least_score: Annotated[float, msgspec.Meta(gt=0, le=1)]
+    fills: tuple[Annotated[float, msgspec.Meta(gt=0, le=10)], ...]
+    """For each label: the share of its boxes' area that is diseased."""
+    corrected: bool = False
+    """Whether `fills` were fitted to masks. If not, they are those of ellipses."""
+
+    def __post_init__(self) -> None:
+        if len(self.fills) != len(self.labels):
+            raise ValueError("the detector's fills do not fit its labels")
+
+
 class Measuring(msgspec.Struct, frozen=True, kw_only=True):
-    viewing: Viewing
+    viewing: Viewing | None
+    """The segmenter's. Beside a detector, a segmenter only outlines the leaves."""
+    detecting: Detecting | None = None
     in_diagnosis: bool = True
     """Whether `diagnose` measures too."""
     backbone: str
@@ -87,18 +107,34 @@ class Measuring(msgspec.Struct, frozen=True, kw_only=True):
     scores: MeasuringScores
     other_scores: dict[str, MeasuringScores] = {}
     curve: tuple[CurvePoint, ...] = ()
-    """Its accuracies are the lesion IoU of patches."""
+    """Its accuracies are the IoU of lesions, or of boxes, in patches."""
     recipe: dict[str, Any]
     seed: int
     credits: tuple[Credit, ...] = ()
 
+    def __post_init__(self) -> None:
+        if (self.viewing is not None) != (self.detecting is None or self.detecting.leaves == "outlines"):
+            raise ValueError("its segmenter does not fit its detector")
+
+    @property
+    def from_boxes(self) -> bool:
+        return self.detecting is not None or self.scores.from_boxes
+
+
+class Fusion(msgspec.Struct, frozen=True):
+    alpha: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    softness: Annotated[float, msgspec.Meta(gt=0)]
+    thresholds: tuple[tuple[float, ...], ...]
+    """λ: for each class, the share of the leaf in boxes at which each grade but the last ends."""
+
 
 class Grading(msgspec.Struct, frozen=True):
-    source: Literal["area", "classifier"]
+    source: Literal["classifier", "area", "detector", "fusion"]
     accuracy: dict[str, float]
-    """Of each source, on the validation photos that chose between them."""
+    """Of each source, in disease and grade both, on the validation photos that chose between them."""
     edges: tuple[tuple[float, ...], ...]
     """For each class: the percent up to which each grade but the last reaches."""
+    fusion: Fusion | None = None
 
 
 class MeasuringCard(msgspec.Struct, frozen=True, kw_only=True):
@@ -140,14 +176,15 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     grading: Grading | None = None
 
     def __post_init__(self) -> None:
-        if self.grading and [len(e) + 1 for e in self.grading.edges] != [len(self.grades)] * len(
-            self.classes
-        ):
+        if not (grading := self.grading):
+            return
+        tables = [grading.edges, *([grading.fusion.thresholds] if grading.fusion else [])]
+        if any([len(row) + 1 for row in table] != [len(self.grades)] * len(self.classes) for table in tables):
             raise ValueError("the grades' edges do not fit the classes")
+        detects = bool(self.measuring and self.measuring.detecting)
+        if detects != bool(grading.fusion) or (grading.source in ("detector", "fusion") and not detects):
+            raise ValueError("fusion needs a detector")
 
     @property
     def labels(self) -> list[str]:
         return [entry.label for entry in self.classes]
-
-    def common_names(self, lang: str) -> dict[str, str]:
-        return {entry.label: entry.common_name(lang) for entry in self.classes}

@@ -18,13 +18,14 @@ from leafwise.images.trim import trimmed
 from leafwise.language import Words
 from leafwise.metrics.scores import NO_GRADE, STATUSES
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, open_model
-from leafwise.model.card import Card
-from leafwise.model.crops import classes_of_crop, is_healthy
+from leafwise.model.card import Card, ClassInfo
+from leafwise.model.crops import classes_of_crop, describe, is_healthy
+from leafwise.model.grading import Voting, by_source, main_disease
 from leafwise.model.results import Candidate, Diagnosis, Lesion, Measurement
 from leafwise.model.runtime import Graph
 from leafwise.model.verdict import OK, Outputs, Verdict, grade_table, judge, pool
+from leafwise.names import ANY_LESION
 from leafwise.parallel import ordered_map
-from leafwise.severity.edges import grade_scores
 
 if TYPE_CHECKING:
     from leafwise.datasets.scale_table import ScaleLike
@@ -37,17 +38,27 @@ class Look(NamedTuple):
     outputs: Outputs
     percent: float | None = None
     lesions: tuple[Lesion, ...] = ()
+    sources: dict[str, Outputs] | None = None
+    """The outputs under each source of the grade."""
 
 
 class Model:
     """Safe to share between threads."""
 
     def __init__(self, file: ModelFile) -> None:
-        self.file = file
-        if not isinstance(file.whole_card, Card):
+        self.file, card = file, file.whole_card
+        self._measures = card.measuring is not None and card.measuring.in_diagnosis
+        self._detecting = card.measuring.detecting if card.measuring else None
+        self.at_least = FULL_SIZE if self._measures else max(self.card.input_hw)
+        """How large a photo must be decoded for `examine`."""
+        if not isinstance(card, Card):
+            self._grades, self._least = (
+                np.empty((0, 0), bool),
+                self._detecting.least_score if self._detecting else 1,
+            )
             return
-        self._labels = self.card.labels
-        self._grades = grade_table(self.card.classes, self.card.grades)
+        self._grades, self._least = grade_table(card.classes, card.grades), card.min_confidence
+        self._voting = Voting(self._detecting.labels, card.labels) if self._detecting else None
         graph = file.read(GRAPH)
         try:
             self.graph = Graph(graph)
@@ -55,13 +66,28 @@ class Model:
             self.judge(trial, np.ones(len(self._labels), bool))
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise damaged(file.path, error) from error
-        self._measures = self.card.measuring is not None and self.card.measuring.in_diagnosis
-        self.at_least = FULL_SIZE if self._measures else max(self.card.input_hw)
-        """How large a photo must be decoded for `examine`."""
 
     @property
     def card(self) -> Card:
         return self.file.card
+
+    @property
+    def classifies(self) -> bool:
+        return isinstance(self.file.whole_card, Card)
+
+    @cached_property
+    def classes(self) -> tuple[ClassInfo, ...]:
+        """What `diagnose` may answer. A detector alone answers with its lesions' labels."""
+        if self._detecting and not self.classifies:
+            return tuple(map(describe, self._detecting.labels))
+        return self.card.classes
+
+    def common_names(self, lang: str) -> dict[str, str]:
+        return {entry.label: entry.common_name(lang) for entry in self.classes}
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return [entry.label for entry in self.classes]
 
     @cached_property
     def measurer(self) -> "Measurer":
@@ -89,17 +115,23 @@ class Model:
 
     def examine(self, picture: Image.Image) -> Look:
         """`look_at`, with the severity where the model measures as it diagnoses."""
-        outputs = self.look_at(picture)
-        severity = self.measurer.severity(picture) if self._measures else None
-        if severity is None:
-            return Look(outputs)
-        if (grading := self.card.grading) and grading.source == "area":
-            edges = np.array(grading.edges[outputs["probabilities"].argmax()])
-            outputs = {**outputs, "grade_probabilities": grade_scores(severity[0], edges)}
-        return Look(outputs, *severity)
+        if not self._measures:
+            return Look(self.look_at(picture))
+        from leafwise.model.measurer import lesions_of, sighting
+
+        leaves = self.measurer.finder.leaves_or_none(picture)
+        seen, sources = sighting(leaves), None
+        if not self.classifies:
+            outputs = main_disease(seen, len(self.classes))
+        elif grading := self.card.grading:
+            sources = by_source(self.look_at(picture), seen, grading, self._grades, self._voting)
+            outputs = sources[grading.source]
+        else:
+            outputs = self.look_at(picture)
+        return Look(outputs, round(seen.percent, 3) if seen else None, lesions_of(leaves, None), sources)
 
     def judge(self, outputs: Outputs, allowed: Flags | None = None) -> Verdict:
-        return judge(outputs, self.card.min_confidence, self._grades, allowed)
+        return judge(outputs, self._least, self._grades, allowed)
 
     def diagnose(
         self,
@@ -121,7 +153,7 @@ class Model:
         lang: str | None = None,
     ) -> Iterator[Diagnosis]:
         """`diagnose`, giving each result as soon as it is ready."""
-        allowed, words = classes_of_crop(self.card.classes, crop), Words(lang)
+        allowed, words = classes_of_crop(self.classes, crop), Words(lang)
         looks = ordered_map(self._look, expand(photos))
         if together:
             return self._together(looks, allowed, words)
@@ -163,7 +195,9 @@ class Model:
         ok, advice = verdict.status == OK, f"advice_{STATUSES[verdict.status]}"
         if not ok and allowed is not None and self.judge(seen).status == OK:
             advice = "advice_other_crop"
-        label, measured = self._labels[verdict.best], ok and look.percent is not None
+        if not (self.classifies or look.lesions or ok):
+            advice = "advice_no_leaf" if look.percent is None else "advice_no_lesion"
+        label, measured = self._labels[verdict.best], (ok or not self.classifies) and look.percent is not None
         return Diagnosis(
             path,
             STATUSES[verdict.status],
@@ -172,10 +206,14 @@ class Model:
             candidates=candidates,
             grade=self.card.grades[verdict.grade] if ok and verdict.grade != NO_GRADE else None,
             message=None if ok else words(advice),
-            heat=seen["heat"][verdict.best].copy(),
+            heat=seen["heat"][verdict.best].copy() if self.classifies else None,
             severity_percent=look.percent if measured else None,
-            lesions=tuple(replace(lesion, label=label) for lesion in look.lesions if measured),
-            from_boxes=measured and self.file.measuring.scores.from_boxes,
+            lesions=tuple(
+                replace(lesion, label=label) if lesion.label == ANY_LESION else lesion
+                for lesion in look.lesions
+                if measured
+            ),
+            from_boxes=measured and self.file.measuring.from_boxes,
         )
 
     def _together(

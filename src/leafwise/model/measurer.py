@@ -1,4 +1,4 @@
-"""A loaded model's segmenter, which measures photos."""
+"""A loaded model's segmenter or detector, which measures photos."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -12,10 +12,16 @@ from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.images.decode import FULL_SIZE, Photo, path_of, read_picture
 from leafwise.images.find import expand
 from leafwise.language import Words
-from leafwise.model.archive import SEGMENTER, ModelFile, damaged
+from leafwise.model.archive import DETECTOR, SEGMENTER, ModelFile, damaged
+from leafwise.model.card import Detecting, Viewing
+from leafwise.model.detector import Detector
+from leafwise.model.finder import Finder, NoLeafError
+from leafwise.model.grading import Sighting
 from leafwise.model.results import Lesion, Measurement
-from leafwise.model.segmenter import STRIDE, NoLeafError, Segmenter
+from leafwise.model.runtime import Graph
+from leafwise.model.segmenter import Segmenter
 from leafwise.parallel import ordered_map
+from leafwise.severity.boxes import BoxedLeaf
 from leafwise.severity.leaf_map import LeafMap, percent_diseased
 
 
@@ -29,14 +35,34 @@ class Measured:
     results: list[Measurement]
 
 
+def open_finder(viewing: Viewing | None, detecting: Detecting | None, read: Callable[[str], bytes]) -> Finder:
+    """`read` gives a model file's members."""
+    segmenter = Segmenter(read(SEGMENTER), viewing) if viewing else None
+    finder = Detector(Graph(read(DETECTOR)), detecting, segmenter) if detecting else segmenter
+    assert finder
+    return finder
+
+
+def sighting(leaves: list[LeafMap]) -> Sighting | None:
+    if not leaves:
+        return None
+    percent, boxed = percent_diseased(leaves), [leaf.boxes for leaf in leaves if isinstance(leaf, BoxedLeaf)]
+    if not boxed:
+        return Sighting(percent)
+    scores = np.concatenate([boxes.scores for boxes in boxed])
+    shares = np.sum([boxes.areas_by_label() for boxes in boxed], axis=0) / sum(leaf.area for leaf in leaves)
+    means = scores.sum(axis=0) / max(1, len(scores))
+    return Sighting(percent, means.tolist(), shares.tolist(), float(scores.max(initial=0)))
+
+
 class Measurer:
     def __init__(self, file: ModelFile) -> None:
         self.card = file.measuring
-        graph = file.read(SEGMENTER)
         try:
-            self.segmenter = Segmenter(graph, self.card.viewing)
-            trial = self.segmenter.graph(np.zeros((2 * STRIDE, 2 * STRIDE, 3), np.uint8))
-            np.stack([trial["leaf"], trial["lesion"], np.empty((2 * STRIDE, 2 * STRIDE))])
+            self.finder = open_finder(self.card.viewing, self.card.detecting, file.read)
+            self.finder.try_out()
+        except LeafwiseError:
+            raise
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise damaged(file.path, error) from error
 
@@ -70,8 +96,8 @@ class Measurer:
                 scale=grading.name,
                 leaf_area_px=round(leaf.area, 1),
                 leaf_area_mm2=round(leaf.area / pixels_per_mm**2, 3) if pixels_per_mm else None,
-                lesions=_lesions([leaf], pixels_per_mm),
-                from_boxes=self.card.scores.from_boxes,
+                lesions=lesions_of([leaf], pixels_per_mm),
+                from_boxes=self.card.from_boxes,
             )
 
         def measure(job: tuple[int, Photo]) -> list[Measurement]:
@@ -81,7 +107,7 @@ class Measurer:
             except PhotoError as error:
                 return [Measurement(path, "error", message=str(error))]
             try:
-                found = self.segmenter.leaves(picture)
+                found = self.finder.leaves(picture)
                 results = [describe(path, number, leaf) for number, leaf in enumerate(found, 1)]
             except NoLeafError as error:
                 found, results = [], [Measurement(path, "unfamiliar", message=words(str(error)))]
@@ -94,20 +120,15 @@ class Measurer:
 
         return ordered_map(measure, enumerate(expand(photos)))
 
-    def severity(self, picture: Image.Image) -> tuple[float, tuple[Lesion, ...]] | None:
-        """Of all the picture's leaves together."""
-        leaves = self.segmenter.leaves_or_none(picture)
-        return (round(percent_diseased(leaves), 3), _lesions(leaves, None)) if leaves else None
 
-
-def _lesions(leaves: list[LeafMap], pixels_per_mm: float | None) -> tuple[Lesion, ...]:
+def lesions_of(leaves: list[LeafMap], pixels_per_mm: float | None) -> tuple[Lesion, ...]:
     def sizes(area: float, digits: int) -> tuple[float, float]:
         return round(area, digits), round(2 * math.sqrt(area / math.pi), digits)
 
     return tuple(
         Lesion(
             spot.box,
-            "lesion",
+            spot.label,
             round(spot.score, 3),
             *sizes(spot.area, 1),
             *(sizes(spot.area / pixels_per_mm**2, 3) if pixels_per_mm else (None, None)),

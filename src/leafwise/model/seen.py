@@ -6,7 +6,9 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
-from leafwise.arrays import Floats, Ints
+from leafwise.arrays import Flags, Floats, Ints
+from leafwise.datasets.same_leaf import originals
+from leafwise.datasets.survey import Survey
 from leafwise.model.archive import SEEN, ModelFile, damaged
 from leafwise.model.matcher import WIDTH
 
@@ -23,6 +25,10 @@ class Seen:
         return cls(np.empty(0, np.int64), np.empty((0, WIDTH), np.float32), np.empty(0, np.int64))
 
     @classmethod
+    def of(cls, survey: Survey, samples: Ints) -> Self:
+        return cls(survey.digests[samples], survey.fingerprints[samples], survey.digests[:0])
+
+    @classmethod
     def by(cls, model: ModelFile, member: str = SEEN) -> Self:
         try:
             arrays = safetensors.numpy.load(model.read(member))
@@ -31,6 +37,17 @@ class Seen:
             return cls(digests, codes * arrays["steps"].reshape(len(digests), 1), arrays["validation"])
         except (safetensors.SafetensorError, KeyError, ValueError) as error:
             raise damaged(model.path, error) from error
+
+    @classmethod
+    def by_measuring(cls, model: ModelFile) -> Self:
+        return cls.by(model, model.measuring_members[-1])
+
+    def among(self, survey: Survey, groups: Ints) -> Flags:
+        """The survey's photos that share a group with one of these."""
+        known = np.isin(survey.digests, self.digests) | (
+            originals(survey.fingerprints, self.fingerprints) >= 0
+        )
+        return np.isin(groups, groups[known])
 
     def followed_by(self, other: "Seen") -> "Seen":
         digests, first = np.unique(np.concatenate([self.digests, other.digests]), return_index=True)

@@ -11,10 +11,10 @@ from PIL import Image
 
 from leafwise.arrays import Flags, Floats, Pixels
 from leafwise.images.background import border_share, clutter, green_share
-from leafwise.images.decode import resized
 from leafwise.model.card import Viewing
+from leafwise.model.finder import Finder, NoLeafError, view_of
 from leafwise.model.runtime import Graph
-from leafwise.severity.layout import Box, reading_order
+from leafwise.severity.layout import reading_order
 from leafwise.severity.leaf_map import LIKELY, LeafMap, Regions, regions_of
 
 STRIDE = 16
@@ -26,19 +26,12 @@ _MOST_LEAVES = 400
 _LEEWAY = 5
 _CLOSE_FROM, _CLOSEST = 2.0, 3.0
 _TILE = 320
-_MOST_VIEW_PIXELS = 5_000_000
 # A spot of up to this many map pixels may be lost at the usual scale.
 _FINE_SPOT = 40
 _FINE_SURENESS = 0.8
 
 
-class NoLeafError(Exception):
-    """Its argument is the key of the advice to give."""
-
-
-class Segmenter:
-    """Safe to share between threads."""
-
+class Segmenter(Finder):
     def __init__(self, graph: bytes, how: Viewing) -> None:
         self.graph, self.how = Graph(graph), how
 
@@ -46,11 +39,18 @@ class Segmenter:
         """(the whole photo, small; where its leaves are)"""
         side = math.sqrt(picture.width * picture.height)
         wanted = np.clip(side / 3, _LEAST_OVERVIEW, 1.6 * self.how.leaf_sides[1])
-        view = _view(picture, (0, 0, *picture.size), float(wanted / side))
+        view = view_of(picture, (0, 0, *picture.size), float(wanted / side), STRIDE)
         return view, self.graph(view)["leaf"] > LIKELY
 
     def leaves(self, picture: Image.Image) -> list[LeafMap]:
-        """One or more, in reading order. Doubtful ones keep their places, so that no number shifts."""
+        return [self._with_fine_spots(picture, leaf) for leaf in self.outlines(picture)]
+
+    def try_out(self) -> None:
+        trial = self.graph(np.zeros((2 * STRIDE, 2 * STRIDE, 3), np.uint8))
+        np.stack([trial["leaf"], trial["lesion"], np.empty((2 * STRIDE, 2 * STRIDE))])
+
+    def outlines(self, picture: Image.Image) -> list[LeafMap]:
+        """`leaves`, without the close look for small spots."""
         view, flags = self.overview(picture)
         if green_share(view, flags) < self.how.least_green or not flags.any():
             raise NoLeafError("advice_no_leaf")
@@ -71,14 +71,7 @@ class Segmenter:
         leeway = _LEEWAY if on_border == 0 else 1
         if not sure or 1 - sureness(sure) > leeway * (1 - self.how.least_sureness):
             raise NoLeafError("advice_no_leaf")
-        ordered = (found[n] for n in reading_order([leaf.box for leaf in found]))
-        return [self._with_fine_spots(picture, leaf) for leaf in ordered]
-
-    def leaves_or_none(self, picture: Image.Image) -> list[LeafMap]:
-        try:
-            return [leaf for leaf in self.leaves(picture) if not leaf.is_doubtful]
-        except NoLeafError:
-            return []
+        return [found[n] for n in reading_order([leaf.box for leaf in found])]
 
     def _leaves_at(self, picture: Image.Image, rough: Regions, region: int) -> Iterator[LeafMap]:
         """A second look, at the size that training saw. It may part leaves that lie close, or join pieces."""
@@ -87,7 +80,7 @@ class Segmenter:
         corners = rough.xyxy[region].reshape(2, 2) * steps + (_MARGIN * side + steps) * [[-1], [1]]
         left, top, right, bottom = np.rint(corners.clip(0, picture.size)).astype(int).ravel().tolist()
         window = left, top, right, bottom
-        maps = self.graph(_view(picture, window, float(np.clip(side, *self.how.leaf_sides) / side)))
+        maps = self.graph(view_of(picture, window, float(np.clip(side, *self.how.leaf_sides) / side), STRIDE))
         fine = regions_of(maps["leaf"] > LIKELY)
         # The rough region under every fourth pixel of the maps.
         sparse = fine.numbers[::4, ::4]
@@ -109,7 +102,7 @@ class Segmenter:
         spare = (right - left) / leaf.leaf.shape[1]
         if spare < _CLOSE_FROM:
             return leaf
-        view = _view(picture, leaf.window, min(spare, _CLOSEST) / spare)
+        view = view_of(picture, leaf.window, min(spare, _CLOSEST) / spare, STRIDE)
         size_wh = view.shape[1::-1]
         inside = cv2.resize(leaf.leaf.view(np.uint8) * 255, size_wh) > 127
         close = self._lesions_by_tile(view, inside)
@@ -139,10 +132,3 @@ def sureness(leaves: list[LeafMap]) -> float:
     """One leaf that is surely a leaf vouches for its tray."""
     # Outlines and lesions make the mean about five times as doubtful as the healthy part.
     return max(min(leaf.living_sureness, 1 - (1 - leaf.sureness) / 5) for leaf in leaves)
-
-
-def _view(picture: Image.Image, window: Box, scale: float) -> Pixels:
-    width, height = window[2] - window[0], window[3] - window[1]
-    scale = min(scale, math.sqrt(_MOST_VIEW_PIXELS / (width * height)))
-    across, down = (max(2, round(side * scale / STRIDE)) * STRIDE for side in (width, height))
-    return resized(picture, (across, down), window)

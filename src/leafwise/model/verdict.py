@@ -11,6 +11,7 @@ from leafwise.model.card import ClassInfo
 
 OK, UNSURE, UNFAMILIAR = map(STATUSES.index, ("ok", "unsure", "unfamiliar"))
 Outputs = Mapping[str, Floats]
+GRADED_OUTPUTS = "probabilities", "unfamiliarity", "grade_probabilities"
 
 
 class Verdict(NamedTuple):
@@ -18,6 +19,8 @@ class Verdict(NamedTuple):
     confidence: float
     status: int
     grade: int
+    outputs: Outputs | None = None
+    """Kept where there are grades, to be judged again under another source of the grade."""
 
 
 def grade_table(classes: Sequence[ClassInfo], grades: Sequence[str]) -> Flags:
@@ -34,8 +37,10 @@ def judge(outputs: Outputs, min_confidence: float, grades: Flags, allowed: Flags
         status = UNFAMILIAR
     else:
         status = OK if confidence >= min_confidence else UNSURE
-    grade = best_grade(outputs["grade_probabilities"], grades[best]) if grades.size else NO_GRADE
-    return Verdict(best, confidence, status, grade)
+    if not grades.size:
+        return Verdict(best, confidence, status, NO_GRADE)
+    grade = best_grade(outputs["grade_probabilities"], grades[best])
+    return Verdict(best, confidence, status, grade, {name: outputs[name] for name in GRADED_OUTPUTS})
 
 
 def best_grade(scores: Floats, allowed: Flags) -> int:
@@ -61,5 +66,5 @@ def pool(photos: Sequence[Outputs], verdicts: Sequence[Verdict], healthy: Flags)
 def as_predictions(
     verdicts: Sequence[Verdict], samples: Ints, groups: Ints, true: Ints, grade: Ints
 ) -> Predictions:
-    best, confidence, status, predicted_grade = map(np.array, zip(*verdicts, strict=True))
-    return Predictions(samples, groups, true, best, confidence, status, grade, predicted_grade)
+    best, confidence, status, predicted_grade, outputs = map(np.array, zip(*verdicts, strict=True))
+    return Predictions(samples, groups, true, best, confidence, status, grade, predicted_grade, outputs)

@@ -8,20 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from leafwise.networks.units import OnPixels
+
 _TOPS = ("conv_head", "norm_head", "head", "pre_logits", "fc_norm")
 
 
-class Backbone(nn.Module):
+class Backbone(OnPixels):
     """(N, H, W, 3) uint8 pixels to (N, `channels`, h, w) maps."""
 
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, body: Any, input_hw: tuple[int, int]) -> None:
-        super().__init__()
+        super().__init__(body.pretrained_cfg)
         self.body = body
-        for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(body.pretrained_cfg[name]).view(1, 3, 1, 1))
         self.fixed_size = bool(body.pretrained_cfg.get("fixed_input_size"))
         tops = {name: top for name, top in body.named_children() if name in _TOPS}
         with torch.no_grad(), recording([part for top in tops.values() for part in top.modules()]) as calls:
@@ -46,9 +43,7 @@ class Backbone(nn.Module):
         )
 
     def _run(self, pixels: Tensor) -> Tensor:
-        return self.body.forward_features(
-            (pixels.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std
-        )
+        return self.body.forward_features(self.normalised(pixels))
 
     def _as_maps(self, maps: Tensor) -> Tensor:
         if maps.ndim == 3:

@@ -35,7 +35,7 @@ class Perceptron(nn.Module):
         return _SIGMOID_REACH * ((4 / _SIGMOID_REACH * maps.float()).sigmoid() - 0.5).to(maps.dtype)
 
 
-def changeable_blocks(
+def _changeable_blocks(
     body: nn.Module, dilation: Sequence[int], activation: Activation
 ) -> list[tuple[Any, int]]:
     """The last blocks, each with its dilation."""
@@ -52,7 +52,7 @@ def changeable_blocks(
 def change_last_blocks(body: nn.Module, dilation: Sequence[int], activation: Activation) -> bool:
     """In place. Gives whether anything changed: a second call changes nothing."""
     changed = False
-    for block, rate in changeable_blocks(body, dilation, activation):
+    for block, rate in _changeable_blocks(body, dilation, activation):
         conv = block.conv_dw
         changed |= conv.dilation != (rate, rate)
         if conv.padding != (0, 0):  # TensorFlow's ports pad as they run.

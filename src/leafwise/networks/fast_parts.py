@@ -12,8 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from leafwise.networks.backbone import Backbone
-from leafwise.networks.pyramid import Pyramid
+from leafwise.networks.units import OnPixels
 
 # In these blocks a norm that is declared after a convolution also runs right after it.
 _MOBILE_BLOCKS = "timm.models._efficientnet_blocks"
@@ -89,7 +88,7 @@ class ChannelsLastExcite(nn.Module):
         return maps * self.gate(functional.avg_pool2d(maps, tuple(maps.shape[2:])))
 
 
-def freeze(backbone: Backbone | Pyramid, share: float) -> None:
+def freeze(backbone: OnPixels, share: float) -> None:
     """Fix the first `share` of the blocks, statistics included, and set the rest to train."""
     backbone.train().requires_grad_(True)
     blocks = list(_blocks(backbone.body))

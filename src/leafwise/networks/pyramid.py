@@ -6,22 +6,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from leafwise.networks.units import OnPixels, unit
+
 _COARSEST = 16
 _WIDTHS = (16, 24, 32, 48)
 # About the share of a photo that is diseased, as a logit: starting there saves the first steps.
 _LESION_PRIOR = -3.0
 
 
-class Pyramid(nn.Module):
+class Pyramid(OnPixels):
     """(N, H, W, 3) uint8 pixels to (N, 2, H, W) logits: of leaf, lesions included, and of lesion."""
 
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, whole: Any) -> None:
-        super().__init__()
-        for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(whole.pretrained_cfg[name]).view(1, 3, 1, 1))
+        super().__init__(whole.pretrained_cfg)
         levels = [level for level in whole.feature_info if level["reduction"] <= _COARSEST]
         layers = [nn.Sequential(whole.conv_stem, whole.bn1), *whole.blocks]
         ends = [level["stage"] + 1 for level in levels]
@@ -29,16 +26,16 @@ class Pyramid(nn.Module):
             nn.Sequential(*layers[start:end]) for start, end in zip([0, *ends], ends, strict=False)
         )
         self.across = nn.ModuleList(
-            _unit(level["num_chs"], width, 1) for level, width in zip(levels, _WIDTHS, strict=True)
+            unit(level["num_chs"], width, 1) for level, width in zip(levels, _WIDTHS, strict=True)
         )
         self.down = nn.ModuleList(
-            _unit(width, finer, 3) for width, finer in zip(_WIDTHS, (_WIDTHS[0], *_WIDTHS), strict=False)
+            unit(width, finer, 3) for width, finer in zip(_WIDTHS, (_WIDTHS[0], *_WIDTHS), strict=False)
         )
         self.out = nn.Conv2d(_WIDTHS[0], 2, 1)
         self.out.bias = nn.Parameter(torch.tensor([0, _LESION_PRIOR]))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        maps, levels = (pixels.permute(0, 3, 1, 2).to(self.mean.dtype) - self.mean) / self.std, []
+        maps, levels = self.normalised(pixels), []
         for stage in self.body:
             levels.append(maps := stage(maps))
         coarser = None
@@ -57,11 +54,6 @@ class Chances(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         chances = self.pyramid(pixels).sigmoid()
         return chances[:, 0], chances[:, 1]
-
-
-def _unit(inputs: int, outputs: int, kernel: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def _doubled(maps: Tensor) -> Tensor:

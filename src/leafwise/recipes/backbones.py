@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-HOG, MOBILENEXT = "hog", "mobilenext"
+HOG, MOBILENEXT, CSP = "hog", "mobilenext", "csp"
 
 
 class Entry(NamedTuple):

@@ -16,7 +16,7 @@ RECIPES = shipped_beside(__file__)
 Settings = Mapping[str, object]
 
 _CHOICES = choices(Recipe)
-_ASIDE = ("pretraining", "segmenter")
+_ASIDE = ("pretraining", "segmenter", "detector")
 _LISTS_OF_NUMBERS = ("dense", "dilation")
 _MAY_BE_NONE = ("epochs", "glance", "teacher", "weight_decay")
 

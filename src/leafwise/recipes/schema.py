@@ -1,7 +1,7 @@
 """What a recipe can say."""
 
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -32,13 +32,19 @@ class Network(Section, frozen=True):
     """For the last depthwise convolutions, in order."""
     activation: Activation = "none"
     """Of a perceptron after each dilated convolution, or after the last two if none is."""
+    lossless: bool = False
+    """Rebuild a ResNet's downsampling so that it skips no pixel."""
+    excitation: bool = False
+    """Add squeeze-and-excitation to each of a ResNet's blocks."""
     dense: Annotated[tuple[Annotated[int, Meta(ge=2, le=8192)], ...], Meta(max_length=4)] = ()
     """Widths of the hidden layers between the pooled features and the classes."""
     dropout: Annotated[float, Meta(ge=0, le=0.95)] = 0
 
     @property
-    def is_changed(self) -> bool:
-        return bool(self.dilation) or self.activation != "none"
+    def changes(self) -> dict[str, Any]:
+        """The settings that alter the backbone's layers, where they are not as it was published."""
+        names, plain = ("dilation", "activation", "lossless", "excitation"), Network()
+        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(plain, name)}
 
 
 class Descent(Section, frozen=True):
@@ -64,7 +70,7 @@ class GradientStage(Descent, frozen=True, tag_field="kind", tag="gradient"):
     views: Views = 4
     """With all blocks frozen: the photo and augmented views up to this number. Large sets get fewer."""
     plain: bool = False
-    """Train the backbone as published, before its dilation and perceptrons go in."""
+    """Train the backbone as published, before the changes to it go in."""
     loss: Literal["cross_entropy", "focal"] = "cross_entropy"
     gamma: Annotated[float, Meta(ge=0, le=10)] = 2
     label_smoothing: Share = 0.1
@@ -129,6 +135,40 @@ class Segmenting(Descent, frozen=True):
     degrade: Share = 0.2
 
 
+class Boxing(Descent, frozen=True):
+    """How boxed lesions are learnt. An epoch is one patch for each photo."""
+
+    backbone: str = "mobilenetv3-large"
+    """`csp`, or a convolutional timm model. Starting from a leafwise model keeps that model's."""
+    pretrained: bool = True
+    size: Annotated[int, Meta(ge=64, le=2048)] | None = None
+    """The photo, or each leaf's box, gets `size` squared pixels. Unless given, it suits the lesions."""
+    patch: Annotated[int, Meta(ge=64, le=1024, multiple_of=32)] = 192
+    finest: bool = True
+    """Whether there is an output at stride 4."""
+    least_score: Annotated[float, Meta(ge=0.01, le=1)] = 0.25
+    frozen: Share = 0.3
+    learning_rate: Positive = 3e-3
+    batch_size: BatchSize = 16
+    mosaic: Share = 0.7
+    """Share of the patches that show four photos."""
+    zoom: Share = 0.4
+    colour: Share = 0.25
+    degrade: Share = 0.2
+
+
+class Lesions(Section, frozen=True):
+    finder: Literal["as_drawn", "segmenter", "detector"] = "as_drawn"
+    """Unless named: a detector for boxes, and a segmenter for masks and polygons."""
+    grade_from: Literal["validation", "classifier", "area", "detector", "fusion"] = "validation"
+    alpha: Share = 0.4
+    """The classifier's weight in the fusion. The detector has the rest."""
+    thresholds: Literal["extremes", "fitted"] = "extremes"
+    """Fusion's λ: between the three leaves on each side of an edge, or where it grades most leaves right."""
+    softness: Annotated[float, Meta(gt=0, le=10)] = 0.25
+    """The width of the logistic function around each λ, as a share of it."""
+
+
 class Recipe(Section, frozen=True, kw_only=True):
     name: str = "custom"
     description: str = ""
@@ -140,7 +180,9 @@ class Recipe(Section, frozen=True, kw_only=True):
     stages: Annotated[tuple[GradientStage | HeadStage, ...], Meta(min_length=1)]
     hard_samples: HardSamples = HardSamples()
     answers: Answers = Answers()
+    lesions: Lesions = Lesions()
     segmenter: Segmenting = Segmenting()
+    detector: Boxing = Boxing()
 
     def __post_init__(self) -> None:
         if any(isinstance(stage, HeadStage) for stage in self.stages[:-1]):

@@ -19,7 +19,7 @@ from leafwise.reports.overlay import overlay, traced_overlay
 from leafwise.reports.page import figure_address, picture_address, write_page
 from leafwise.reports.plots import learning_figure
 from leafwise.reports.tables import Row
-from leafwise.reports.verdict import measuring_sentences
+from leafwise.reports.verdict import box_sentences, measuring_sentences
 from leafwise.training.tracings import traced_roles
 
 _WORST, _PICTURE_SIDE = 6, 460
@@ -53,7 +53,9 @@ def write_measuring_report(
     with plot_style():
         figures = {"severity": _scatter(evidence, words)}
         if card.curve:
-            figures["segmenter_learning"] = learning_figure(card.curve, "epochs", "lesion_iou", words)
+            figures["segmenter_learning"] = learning_figure(
+                card.curve, "epochs", "box_iou" if card.detecting else "lesion_iou", words
+            )
     if plots:
         save_plots(figures, plots, progress)
     if path:
@@ -65,7 +67,7 @@ def write_measuring_report(
             card=card,
             scores=evidence.scores,
             legend=str(evidence.traced.legend),
-            verdict=measuring_sentences(evidence.scores, words),
+            verdict=[*measuring_sentences(evidence.scores, words), *box_sentences(card, words)],
             plots={name: figure_address(figure) for name, figure in figures.items()},
             worst=list(_worst(evidence)),
         )
@@ -94,7 +96,7 @@ def _worst(evidence: MeasuringEvidence) -> Iterator[dict[str, object]]:
         path = evidence.samples[photo.sample].path
         picture = read_picture(path, FULL_SIZE)
         leaves, roles = (
-            evidence.measurer.segmenter.leaves_or_none(picture),
+            evidence.measurer.finder.leaves_or_none(picture),
             traced_roles(evidence.traced, path, picture),
         )
         yield {

@@ -11,7 +11,7 @@ from leafwise.reports.figures import save_plots
 from leafwise.reports.heatmap import explained
 from leafwise.reports.page import THUMBNAIL_SIDE, figure_address, picture_address, write_page
 from leafwise.reports.plots import draw_plots
-from leafwise.reports.verdict import finding_sentences, score_sentences
+from leafwise.reports.verdict import finding_sentences, grading_sentence, score_sentences
 
 _MISTAKES = 12
 
@@ -34,6 +34,7 @@ def write_report(
         card=card,
         scores=evidence.scores,
         verdict=score_sentences(evidence.scores, words),
+        grading=grading_sentence(card.grading, words) if card.grading else None,
         findings=evidence.findings,
         found=finding_sentences(evidence.findings, words) if evidence.findings else [],
         classes=zip(

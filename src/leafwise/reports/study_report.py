@@ -14,22 +14,36 @@ from leafwise.datasets.survey import Survey
 from leafwise.files import portable_name, replacing
 from leafwise.language import Words
 from leafwise.model.card import CurvePoint
-from leafwise.model.crops import describe
 from leafwise.progress import Progress
 from leafwise.reports.figures import plot_style, save_plots
 from leafwise.reports.page import figure_address, write_page
 from leafwise.reports.plots import confusion_figure
-from leafwise.reports.study_table import cost_cells, markdown, score_cells, spreadsheet_rows, study_sentences
+from leafwise.reports.study_table import (
+    class_cells,
+    class_rows,
+    cost_cells,
+    markdown,
+    score_cells,
+    spreadsheet_rows,
+    study_sentences,
+)
 from leafwise.reports.tables import Row, write_table
 from leafwise.studies.table import Result
 
-STUDY_FILES = PAGE, SPREADSHEET, MARKDOWN, FOLDS = "compare.html", "compare.csv", "compare.md", "folds.csv"
+STUDY_FILES = PAGE, SPREADSHEET, MARKDOWN, CLASSES, FOLDS = (
+    "compare.html",
+    "compare.csv",
+    "compare.md",
+    "classes.csv",
+    "folds.csv",
+)
 _DASHES = ("-", "--", ":", "-.")
 
 
 def write_study(
     folder: Path,
     experiments: Sequence[Sequence[Result]],
+    names: Sequence[str],
     survey: Survey,
     groups: Ints,
     splits: Mapping[int, Sequence[Split]],
@@ -40,11 +54,12 @@ def write_study(
 ) -> None:
     tables = [[result.row for result in results] for results in experiments]
     write_table(folder / SPREADSHEET, spreadsheet_rows([row for rows in tables for row in rows]))
+    write_table(folder / CLASSES, class_rows([r for results in experiments for r in results], names))
     write_table(folder / FOLDS, _fold_rows(survey, groups, splits))
     with replacing(folder / MARKDOWN) as stream:
         stream.write(markdown(tables, words).encode(errors="replace"))
 
-    names, sections = [describe(label).common_name(words.lang) for label in survey.dataset.classes], []
+    sections = []
     for number, (results, rows) in enumerate(zip(experiments, tables, strict=True), 1):
         with plot_style():
             curves = {
@@ -66,7 +81,11 @@ def write_study(
             {
                 "name": rows[0].experiment,
                 "verdict": study_sentences(rows, words),
-                "tables": [score_cells(rows, words), cost_cells(rows, words)],
+                "tables": [
+                    score_cells(rows, words),
+                    cost_cells(rows, words),
+                    class_cells(results, names, words),
+                ],
                 "curves": [figure_address(figure) for figure in curves.values()],
                 "confusions": {name: figure_address(figure) for name, figure in confusions.items()},
             }

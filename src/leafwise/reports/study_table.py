@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from leafwise.errors import listing
 from leafwise.language import Words
+from leafwise.metrics.classification import precision_recall_f1
 from leafwise.reports import tables
-from leafwise.studies.table import SHARES, Row
+from leafwise.studies.table import SHARES, Result, Row
 
 Cells = list[list[str]]
 
@@ -56,6 +58,24 @@ def cost_cells(rows: Sequence[Row], words: Words) -> Cells:
     cells = [["", *map(words, _COSTS), words("schedule")]]
     for row in (row for row in rows if row.status == "ok"):
         cells.append([row.name, *(text(getattr(row, key)) for key, text in _COSTS.items()), row.schedule])
+    return cells
+
+
+def class_rows(results: Sequence[Result], names: Sequence[str]) -> Iterator[tables.Row]:
+    """Over the photos of all folds together."""
+    yield "experiment", "name", "class", "photos", "precision", "recall", "f1"
+    for result in results:
+        if (counts := result.confusion) is not None:
+            shares = np.transpose(precision_recall_f1(counts)).round(5).tolist()
+            for name, photos, own in zip(names, counts.sum(axis=1).tolist(), shares, strict=True):
+                yield result.row.experiment, result.row.name, name, photos, *own
+
+
+def class_cells(results: Sequence[Result], names: Sequence[str], words: Words) -> Cells:
+    scored = {r.row.name: precision_recall_f1(r.confusion) for r in results if r.confusion is not None}
+    cells = [[" / ".join(map(words, SHARES[1:])), *scored]]
+    for number, name in enumerate(names if scored else ()):
+        cells.append([name, *(" / ".join(f"{100 * s[number]:.0f}" for s in own) for own in scored.values())])
     return cells
 
 

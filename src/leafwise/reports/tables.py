@@ -69,7 +69,7 @@ def diagnosis_rows(results: Iterable[Diagnosis], names: Mapping[str, str]) -> It
             first.label if first else None,
             second.label if second else None,
             second.probability if second else None,
-            result.message,
+            result.message or ("from boxes" if result.from_boxes else None),
         )
 
 

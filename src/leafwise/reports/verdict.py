@@ -1,12 +1,13 @@
 """Scores and findings as plain sentences, for the terminal and the reports alike."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from leafwise.errors import listing
 from leafwise.language import Words
 from leafwise.metrics.agreement import MeasuringScores
 from leafwise.metrics.scores import Scores
-from leafwise.model.card import Card, MeasuringCard
+from leafwise.model.card import Card, Grading, Measuring, MeasuringCard
 
 if TYPE_CHECKING:
     from leafwise.datasets.findings import Findings
@@ -30,6 +31,9 @@ def score_sentences(scores: Scores, words: Words) -> list[str]:
         said.append(words("verdict_grade", grade=scores.grade_accuracy, joint=scores.joint_accuracy))
     if scores.kappa is not None:
         said.append(words("verdict_kappa", near=scores.within_one_grade, kappa=scores.kappa))
+    if scores.sources:
+        shares = {name: own.joint_accuracy or 0 for name, own in scores.sources.items()}
+        said.append(words("verdict_sources", shares=_by_source(shares, words)))
     if scores.leaked:
         said.append(words("verdict_leaked", count=scores.leaked, accuracy=scores.accuracy_with_leaked))
     if scores.untested_classes:
@@ -44,6 +48,13 @@ def score_sentences(scores: Scores, words: Words) -> list[str]:
 
 def measuring_sentences(scores: MeasuringScores, words: Words) -> list[str]:
     said = [words("verdict_measured_seen")] if scores.method == "seen" else []
+    if scores.map50 is not None:
+        photos = words(f"photos_{scores.method}", count=scores.count)
+        said.append(
+            words(
+                "verdict_map" if scores.map_by_label else "verdict_map_any", map=scores.map50, photos=photos
+            )
+        )
     if scores.mean_absolute_error is not None:
         photos = words(f"photos_{scores.method}", count=round(scores.answered * scores.count))
         said.append(words("verdict_measured", error=scores.mean_absolute_error, photos=photos))
@@ -60,17 +71,35 @@ def measuring_sentences(scores: MeasuringScores, words: Words) -> list[str]:
         said.append(words("verdict_unmeasured", count=round((1 - scores.answered) * scores.count)))
     if scores.leaked:
         said.append(words("verdict_measured_leaked", count=scores.leaked))
-    return said + [words("verdict_from_boxes")] * scores.from_boxes
+    return said + [words("verdict_against_boxes")] * scores.from_boxes
+
+
+def box_sentences(measuring: Measuring, words: Words) -> list[str]:
+    """How far a percent from this model can be trusted."""
+    how = measuring.detecting
+    said = [
+        words("verdict_corrected" if how and how.corrected else "verdict_from_boxes")
+    ] * measuring.from_boxes
+    return said + ([words(f"verdict_leaf_is_{how.leaves}")] if how and how.leaves != "outlines" else [])
+
+
+def grading_sentence(grading: Grading, words: Words) -> str:
+    source, shares = words(f"source_{grading.source}"), _by_source(grading.accuracy, words)
+    return words("verdict_grade_from", source=source, shares=shares)
+
+
+def _by_source(shares: Mapping[str, float], words: Words) -> str:
+    return ", ".join(f"{words(f'source_{name}')} {share:.1%}" for name, share in shares.items())
 
 
 def card_sentences(card: Card | MeasuringCard, words: Words) -> list[str]:
     said = score_sentences(card.scores, words) if isinstance(card, Card) else []
     if isinstance(card, Card) and card.grading:
-        said.append(words(f"verdict_grade_from_{card.grading.source}", **card.grading.accuracy))
+        said.append(grading_sentence(card.grading, words))
     if card.measuring:
         if said:
             said.append(words("verdict_measuring_part", data=card.measuring.data))
-        said += measuring_sentences(card.measuring.scores, words)
+        said += measuring_sentences(card.measuring.scores, words) + box_sentences(card.measuring, words)
     return said
 
 

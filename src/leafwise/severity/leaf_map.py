@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from leafwise.arrays import Flags, Floats, Ints, Pixels
+from leafwise.names import ANY_LESION
 from leafwise.severity.layout import Box
 
 # What a pixel of a tracing is.
@@ -34,6 +35,7 @@ class Spot(NamedTuple):
     box: Box
     area: float
     score: float
+    label: str = ANY_LESION
 
 
 def regions_of(flags: Flags) -> Regions:
@@ -84,9 +86,13 @@ class LeafMap:
     def area(self) -> float:
         return int(np.count_nonzero(self.leaf)) * self._pixel_area
 
-    @property
+    @cached_property
     def lesion_area(self) -> float:
         return sum(spot.area for spot in self.spots)
+
+    def lesion_flags(self, size_wh: tuple[int, int]) -> Flags:
+        """Over the window, at any size."""
+        return cv2.resize(self.chance, size_wh) > LIKELY
 
     @property
     def _steps(self) -> tuple[float, float]:
@@ -122,5 +128,5 @@ def painted(leaves: Iterable[LeafMap], size_wh: tuple[int, int], scale: float = 
         if (part := roles[top:bottom, left:right]).size:
             inside = cv2.resize(leaf.leaf.astype(np.float32), part.shape[::-1]) > 0.5
             part[inside] = LEAF
-            part[inside & (cv2.resize(leaf.chance, part.shape[::-1]) > LIKELY)] = LESION
+            part[inside & leaf.lesion_flags((part.shape[1], part.shape[0]))] = LESION
     return roles

@@ -13,7 +13,7 @@ from leafwise.datasets.findings import contradicted
 from leafwise.datasets.groups import with_user_groups
 from leafwise.datasets.splits import Split, make_folds
 from leafwise.datasets.survey import Survey
-from leafwise.recipes.schema import Recipe
+from leafwise.recipes.schema import Boxing, Lesions, Recipe, Segmenting
 from leafwise.training.job import Resumes
 from leafwise.training.photos import Framing
 from leafwise.training.pretrain import pretraining_dataset
@@ -46,20 +46,22 @@ class Planner:
         )
         self.labels, self.groups = dataset.label_numbers(), with_user_groups(survey.leaves, dataset)
         self._seed, self._folder = seed, folder.absolute()
-        self._data = _digest(survey.digests, self.labels, self.groups, dataset.grade_numbers(dataset.grades))
+        self.data = digest_of(survey.digests, self.labels, self.groups, dataset.grade_numbers(dataset.grades))
         self.splits = cache(self._splits)
 
     def runs(self, recipe: Recipe, start: Start, folds: int) -> list[Run]:
         folders = tuple(str(Path(folder).absolute()) for folder in recipe.pretrain_folders)
-        recipe = msgspec.structs.replace(recipe, name="", description="", pretrain=folders)
+        # Rows that differ only in what measures share their classifiers.
+        measuring = {"lesions": Lesions(), "segmenter": Segmenting(), "detector": Boxing()}
+        recipe = msgspec.structs.replace(recipe, name="", description="", pretrain=folders, **measuring)
         framing = framing_for(self.survey.dataset, recipe, start)
-        facts = __version__, self._data, recipe, start.digest, framing, self._seed, _pretraining_files(recipe)
-        shared = self._folder / f"{_digest(facts)}.pretraining.resume"
-        keys = [_digest(facts, split.train, split.val, split.test) for split in self.splits(folds)]
+        facts = __version__, self.data, recipe, start.digest, framing, self._seed, _pretraining_files(recipe)
+        shared = self._folder / f"{digest_of(facts)}.pretraining.resume"
+        keys = [digest_of(facts, split.train, split.val, split.test) for split in self.splits(folds)]
         return [
             Run(
                 key,
-                self._data,
+                self.data,
                 recipe,
                 start,
                 framing,
@@ -83,7 +85,7 @@ def _pretraining_files(recipe: Recipe) -> list[tuple[str, int]]:
     return [(str(sample.path), sample.path.stat().st_size) for sample in samples]
 
 
-def _digest(*facts: object) -> str:
+def digest_of(*facts: object) -> str:
     summary = hashlib.sha256()
     for fact in facts:
         text = fact.tolist() if isinstance(fact, np.ndarray) else msgspec.to_builtins(fact)

@@ -73,20 +73,14 @@ def _outcome(run: Run, photos: Photos) -> Outcome:
     began = photos.memo.clock()
     learnt = learn(Job(run.recipe, run.start, photos, run.split, run.seed, run.resumes, SILENT))
     seconds, finished, test = photos.memo.clock() - began, learnt.finished, run.split.test
-    val, seen = finished.val, learnt.seen_before
-    on_test = learnt.predictions(photos, test).predicted.tolist() if len(test) else []
+    seen = learnt.seen_before
     gmac, depth = photos.memo.get(
         ("cost", run.recipe.network),
         lambda: network_cost(learnt.trained.trunk, finished.classes, photos.input_hw),
     )
     return Outcome(
-        fold=Tested(
-            val.samples.tolist(),
-            val.predicted.tolist(),
-            seen[val.samples].tolist(),
-            finished.val_losses.tolist(),
-        ),
-        test=Tested(test.tolist(), on_test, seen[test].tolist()),
+        fold=Tested.of(finished.val, seen, finished.val_losses),
+        test=Tested.of(learnt.predictions(photos, test), seen) if len(test) else Tested([], [], []),
         seconds=seconds,
         parameters=learnt.parameters,
         gmac=gmac,

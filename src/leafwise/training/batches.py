@@ -5,16 +5,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from leafwise.arrays import Ints, Pixels
+from leafwise.arrays import Floats, Ints, Pixels
 from leafwise.images.augment import augment
 from leafwise.images.decode import halved
 from leafwise.parallel import core_count, ordered_map
-from leafwise.recipes.schema import GradientStage, Recipe
+from leafwise.recipes.schema import Descent, GradientStage, Recipe
 from leafwise.training.photos import Photos
 
 # Small sets need more epochs and large ones fewer: views grow as the root of the number of photos.
 _VIEWS_PER_ROOT_PHOTO = 270
 _LEAST_EPOCHS, _MOST_EPOCHS = 3, 40
+_MOST_PATCHES = 24_000
 EARLY_SHARE = 0.6
 
 
@@ -25,6 +26,16 @@ def epochs_for(stage: GradientStage, photos: int) -> float:
 
 def spread(samples: Ints, most: int) -> Ints:
     return samples[np.linspace(0, len(samples) - 1, min(most, len(samples))).astype(int)]
+
+
+def patch_order(train: Ints, weights: Floats, how: Descent, by_root: int, seed: int) -> tuple[Ints, float]:
+    """(the photo of each patch in each step, the epochs). Patches grow as the root of the photos."""
+    suited = how.effort * min(by_root * math.sqrt(len(train)), _MOST_PATCHES)
+    steps = math.ceil((how.epochs * len(train) if how.epochs else suited) / how.batch_size)
+    epochs, rng = steps * how.batch_size / len(train), np.random.default_rng(seed)
+    pool = train.repeat(np.rint(weights).astype(int))
+    order = np.concatenate([rng.permutation(pool) for _ in range(math.ceil(epochs) + 1)])
+    return order[: steps * how.batch_size].reshape(steps, -1), epochs
 
 
 class Order:

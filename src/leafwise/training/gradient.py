@@ -10,7 +10,6 @@ from leafwise.arrays import Ints
 from leafwise.model.card import CurvePoint
 from leafwise.model.head import Dense
 from leafwise.networks.backbone import Backbone
-from leafwise.networks.dilated import change_last_blocks
 from leafwise.networks.top import Top
 from leafwise.training.batches import spread
 from leafwise.training.checkpoint import Checkpoint
@@ -23,7 +22,7 @@ from leafwise.training.lessons import FeatureLesson, PhotoLesson
 from leafwise.training.loop import Lesson, descend
 from leafwise.training.onnx_export import export_trunk
 from leafwise.training.trained import Rounds, Trained
-from leafwise.training.weights import packed_weights, starting_backbone
+from leafwise.training.weights import apply_changes, packed_weights, starting_backbone
 
 
 class GradientStages:
@@ -35,7 +34,7 @@ class GradientStages:
         if job.recipe.tunes_backbone:
             self.backbone = self._built()
         else:
-            shape = self._network.backbone, self._network.dilation, self._network.activation
+            shape = self._network.backbone, *self._network.changes.items()
             self.backbone, self._exported = job.photos.memo.get(
                 (*shape, job.start.digest, job.seed), self._fixed
             )
@@ -120,7 +119,7 @@ class GradientStages:
         return self.backbone, self._trunk()
 
     def _change(self) -> None:
-        if change_last_blocks(self.backbone.body, self._network.dilation, self._network.activation):
+        if apply_changes(self.backbone.body, self._network):
             self._exported = None
 
     def _trunk(self) -> Trained:

@@ -1,85 +1,149 @@
-"""Choosing where a model's grade comes from: the diseased area, or the classifier."""
+"""Choosing where a model's grade comes from: the classifier, the diseased area, or fusion with a detector."""
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
 
 from leafwise.arrays import Flags, Ints
+from leafwise.datasets.dataset import Dataset
+from leafwise.errors import LeafwiseError
 from leafwise.images.decode import FULL_SIZE, read_picture
-from leafwise.metrics.scores import NO_GRADE, Predictions, score
-from leafwise.model.card import Grading
-from leafwise.model.seen import Seen
-from leafwise.model.segmenter import Segmenter
-from leafwise.model.verdict import best_grade, grade_table
+from leafwise.metrics.scores import NO_GRADE, Predictions, score, with_sources
+from leafwise.model.card import ClassInfo, Fusion, Grading
+from leafwise.model.grading import Sighting, Voting, by_source
+from leafwise.model.measurer import open_finder, sighting
+from leafwise.model.verdict import Outputs, Verdict, as_predictions, grade_table, judge
 from leafwise.parallel import ordered_map
 from leafwise.progress import Progress
-from leafwise.severity.edges import edges_by_class, grade_scores
-from leafwise.severity.leaf_map import percent_diseased
+from leafwise.recipes.schema import Lesions
+from leafwise.severity.edges import edges_by_class
+from leafwise.severity.fusion import extreme_thresholds
 from leafwise.training.fitter import FOLDS
+from leafwise.training.measuring import MeasuringPart
 from leafwise.training.run import Training
 
 _MOST_FITTED = 1000
+# A tie goes to the earlier. The detector alone is reported, but has no calibration to answer with.
+_CANDIDATES = "classifier", "area", "fusion"
+
+Sightings = Mapping[int, Sighting | None]
 
 
-def with_grading(done: Training, segmenter: Segmenter, seen: Seen, progress: Progress) -> Training:
-    """`seen` is what the segmenter learnt from: those leaves would flatter it, so they choose nothing."""
-    card, dataset = done.card, done.survey.dataset
-    grades, labels = dataset.grade_numbers(card.grades), dataset.label_numbers()
-    graded, allowed = grades != NO_GRADE, grade_table(card.classes, card.grades)
-    fitted = np.random.default_rng(card.seed).permutation(done.split.train[graded[done.split.train]])[
-        :_MOST_FITTED
-    ]
-    fresh = ~done.survey.shown_before(seen.digests, seen.fingerprints, done.groups)
-    fresh[done.split.train] = False
-    val = done.val.where((fresh & graded)[done.val.samples])
-    if not len(val.samples):
-        return done
+@dataclass(frozen=True)
+class Grader:
+    grading: Grading
+    allowed: Flags
+    voting: Voting | None
 
-    def measure(sample: int) -> float:
-        leaves = segmenter.leaves_or_none(read_picture(dataset.samples[sample].path, FULL_SIZE))
-        return percent_diseased(leaves) if leaves else np.nan
+    def verdicts(self, outputs: Outputs, seen: Sighting | None, least: float) -> dict[str, Verdict]:
+        sources = by_source(outputs, seen, self.grading, self.allowed, self.voting)
+        return {name: judge(own, least, self.allowed) for name, own in sources.items()}
 
-    percent = np.full(len(grades), np.nan)
-    needed = np.unique(np.concatenate([fitted, val.samples, done.scored.samples[fresh[done.scored.samples]]]))
-    percent[needed] = list(progress.track(ordered_map(measure, needed), "step_measuring", len(needed)))
-    fitted = fitted[np.isfinite(percent[fitted])]
-    if not len(fitted):
-        return done
-    edges = edges_by_class(
-        percent[fitted], grades[fitted], labels[fitted], len(card.classes), len(card.grades)
-    )
 
-    def by_area(made: Predictions) -> Ints:
-        """Where no leaf is found, the classifier's grade stands."""
-        return np.array(
-            [
-                best_grade(grade_scores(percent[n], edges[best]), allowed[best])
-                if np.isfinite(percent[n])
-                else own
-                for n, best, own in zip(made.samples, made.predicted, made.predicted_grade, strict=True)
-            ]
+def require_source(how: Lesions, detects: bool | None) -> None:
+    """`detects` is None where nothing measures."""
+    if how.grade_from not in ("validation", "classifier") and detects is None:
+        raise LeafwiseError(f"grade_from={how.grade_from} needs traced photos: give them with --lesions DIR.")
+    if how.grade_from in ("detector", "fusion") and not detects:
+        raise LeafwiseError(f"grade_from={how.grade_from} needs a detector: add --set finder=detector.")
+
+
+def fitting_photos(dataset: Dataset, train: Ints, seed: int) -> Ints:
+    graded = train[dataset.grade_numbers(dataset.grades)[train] != NO_GRADE]
+    return np.random.default_rng(seed).permutation(graded)[:_MOST_FITTED]
+
+
+def sight(part: MeasuringPart, dataset: Dataset, samples: Ints, progress: Progress) -> Sightings:
+    finder = open_finder(part.card.viewing, part.card.detecting, part.members.__getitem__)
+
+    def look(sample: int) -> Sighting | None:
+        return sighting(finder.leaves_or_none(read_picture(dataset.samples[sample].path, FULL_SIZE)))
+
+    seen = progress.track(ordered_map(look, samples.tolist()), "step_measuring", len(samples))
+    return dict(zip(samples.tolist(), seen, strict=True))
+
+
+def fit_grader(
+    dataset: Dataset,
+    classes: Sequence[ClassInfo],
+    fitted: Ints,
+    sightings: Sightings,
+    lesion_labels: Sequence[str],
+    how: Lesions,
+) -> Grader | None:
+    """None if no leaf was found to fit on. Only a detector has `lesion_labels`."""
+    found = {n: seen for n in fitted.tolist() if (seen := sightings[n])}
+    if not found:
+        return None
+    grades, labels = dataset.grade_numbers(dataset.grades)[list(found)], dataset.label_numbers()[list(found)]
+    known, voting, fusion = (grades, labels, len(classes), len(dataset.grades)), None, None
+    edges = edges_by_class(np.array([seen.percent for seen in found.values()]), *known)
+    if lesion_labels:
+        voting = Voting(lesion_labels, dataset.classes)
+        shares = np.array([voting.shares(seen)[n] for seen, n in zip(found.values(), labels, strict=True)])
+        by_extremes = how.thresholds == "extremes"
+        thresholds = (
+            extreme_thresholds(shares, *known) if by_extremes else edges_by_class(shares, *known).clip(0)
         )
+        fusion = Fusion(how.alpha, how.softness, tuple(map(tuple, thresholds.round(6).tolist())))
+    grading = Grading("classifier", {}, tuple(map(tuple, edges.round(4).tolist())), fusion)
+    return Grader(grading, grade_table(classes, dataset.grades), voting)
 
-    right = {"area": by_area(val) == val.true_grade, "classifier": val.predicted_grade == val.true_grade}
 
-    def area_wins(some: Flags) -> bool:
-        return bool(right["area"][some].sum() > right["classifier"][some].sum())
+def chosen_source(right: Mapping[str, Flags], how: Lesions) -> str:
+    if how.grade_from != "validation":
+        return how.grade_from
+    return max((name for name in _CANDIDATES if name in right), key=lambda name: right[name].sum())
 
-    grading = Grading(
-        "area" if area_wins(np.ones(len(val.samples), bool)) else "classifier",
-        {source: float(each.mean()) for source, each in right.items()},
-        tuple(map(tuple, edges.round(4).tolist())),
-    )
+
+def with_grading(done: Training, part: MeasuringPart, how: Lesions, progress: Progress) -> Training:
+    """Leaves that `part` learnt from would flatter it, so they choose nothing, and are not scored."""
+    card, dataset, made = done.card, done.survey.dataset, done.scored
+    fresh = ~part.seen.among(done.survey, done.groups)
+    fresh[done.split.train] = False
+    val = done.val.where(fresh[done.val.samples])
+    if not (val.true_grade != NO_GRADE).any():
+        progress.note("note_no_grading")
+        return done
+    fitted = fitting_photos(dataset, done.split.train, card.seed)
+    needed = np.unique(np.concatenate([fitted, val.samples, made.samples[fresh[made.samples]]]))
+    sightings, detecting = sight(part, dataset, needed, progress), part.card.detecting
+    grader = fit_grader(dataset, card.classes, fitted, sightings, detecting.labels if detecting else (), how)
+    if not grader:
+        progress.note("note_no_grading")
+        return done
+
+    def verdicts(some: Predictions) -> list[dict[str, Verdict]]:
+        pairs = zip(some.samples.tolist(), some.outputs, strict=True)
+        return [grader.verdicts(outputs, sightings.get(n), card.min_confidence) for n, outputs in pairs]
+
+    def under(some: Predictions, each: list[dict[str, Verdict]], sources: Sequence[str]) -> Predictions:
+        picked = [own[source] for own, source in zip(each, sources, strict=True)]
+        new = as_predictions(picked, some.samples, some.groups, some.true, some.true_grade)
+        # Where the disease stands, so does the status that thresholds chosen without this photo gave.
+        return replace(new, status=np.where(new.predicted == some.predicted, some.status, new.status))
+
+    on_val, on_scored = verdicts(val), verdicts(made)
+    right = {name: under(val, on_val, [name] * len(on_val)).both_right for name in on_val[0]}
+    source = chosen_source(right, how)
+    accuracy = {name: float(each.mean()) for name, each in right.items()}
     # A val photo is scored under the source that the other folds would choose.
-    made = done.scored
-    wins_without = np.array([area_wins(val.groups % FOLDS != fold) for fold in range(FOLDS)])
-    uses_area = np.where(
-        np.isin(made.samples, val.samples), wins_without[made.groups % FOLDS], grading.source == "area"
-    )
-    made = replace(made, predicted_grade=np.where(uses_area, by_area(made), made.predicted_grade))
-    counted = fresh[made.samples] | ~uses_area.any()
-    rescored = score(made, ~counted, card.scores.method)[0]
-    names = "grade_accuracy", "joint_accuracy", "kappa", "within_one_grade"
-    scores = msgspec.structs.replace(card.scores, **{name: getattr(rescored, name) for name in names})
-    return replace(done, card=msgspec.structs.replace(card, grading=grading, scores=scores), scored=made)
+    without = [
+        chosen_source({name: each[val.groups % FOLDS != fold] for name, each in right.items()}, how)
+        for fold in range(FOLDS)
+    ]
+    sources = np.where(np.isin(made.samples, val.samples), np.take(without, made.groups % FOLDS), source)
+    final, unfair = under(made, on_scored, sources.tolist()), ~fresh[made.samples]
+    scores = card.scores
+    if (sources != "classifier").any():
+        rescored = msgspec.structs.asdict(score(final, unfair, scores.method)[0])
+        names = ["grade_accuracy", "joint_accuracy", "kappa", "within_one_grade"]
+        if (final.predicted != made.predicted).any():
+            names = list(rescored.keys() - {"leaked", "accuracy_with_leaked", "untested_classes"})
+        scores = msgspec.structs.replace(scores, **{name: rescored[name] for name in names})
+    each = {name: under(made, on_scored, [name] * len(on_scored)) for name in right}
+    grading = msgspec.structs.replace(grader.grading, source=source, accuracy=accuracy)
+    card = msgspec.structs.replace(card, grading=grading, scores=with_sources(scores, each, unfair))
+    return replace(done, card=card, scored=final)

@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from leafwise.datasets.splits import Split
+from leafwise.datasets.survey import Survey
+from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError
+from leafwise.model.seen import Seen
 from leafwise.progress import Progress
 from leafwise.recipes.schema import Recipe
 from leafwise.training.photos import Photos
@@ -36,6 +39,22 @@ class Job:
     seed: int
     resumes: Resumes
     progress: Progress
+
+
+@dataclass(frozen=True)
+class TracedJob:
+    """For a segmenter or a detector."""
+
+    traced: Traced
+    recipe: Recipe
+    start: Start
+    seed: int
+    resume: Path
+    progress: Progress
+    spared: Seen
+    """These leaves test a classifier that it will join, so they are not learnt from."""
+    classified: Survey | None = None
+    """That classifier's photos, which tell each traced leaf's disease."""
 
 
 def require_seed(seed: int) -> None:

@@ -51,8 +51,8 @@ def learn(job: Job) -> Learnt:
     if job.recipe.pretrain_folders:
         job = replace(job, start=pretrained_start(job))
     survey, inherited = job.photos.survey, job.start.seen
-    seen_before = survey.shown_before(inherited.digests, inherited.fingerprints, job.photos.groups)
-    trained, classes = _run_stages(job), _classes(survey.dataset)
+    seen_before = inherited.among(survey, job.photos.groups)
+    trained, classes = _run_stages(job), classes_of(survey.dataset)
     finished = finish(trained, job, seen_before, grade_table(classes, survey.dataset.grades))
     shown = finished.learnt_from
     seen = inherited.followed_by(
@@ -79,7 +79,7 @@ def _run_stages(job: Job) -> Trained:
     return Trained(hog_trunk(job.photos.input_hw), b"", 0)
 
 
-def _classes(dataset: Dataset) -> tuple[ClassInfo, ...]:
+def classes_of(dataset: Dataset) -> tuple[ClassInfo, ...]:
     pairs = {(sample.label, sample.grade) for sample in dataset.samples if sample.part != "test"}
     grades = dataset.grades
     return tuple(

@@ -12,6 +12,7 @@ from leafwise.errors import LeafwiseError
 from leafwise.model.graph import OPSET, halve_weights
 from leafwise.model.runtime import Graph
 from leafwise.networks.backbone import Backbone, Trunk
+from leafwise.networks.detector import Candidates, Detector
 from leafwise.networks.pyramid import Chances, Pyramid
 
 # Half-precision weights move the features by well under a hundredth of their length.
@@ -25,6 +26,10 @@ def export_trunk(backbone: Backbone, photos: Pixels) -> bytes:
 
 def export_segmenter(pyramid: Pyramid, patches: Pixels) -> bytes:
     return _exported(Chances(pyramid), patches, ["leaf", "lesion"], True)
+
+
+def export_detector(detector: Detector, patches: Pixels) -> bytes:
+    return _exported(Candidates(detector), patches, ["boxes", "scores"], True)
 
 
 def _exported(network: nn.Module, photos: Pixels, outputs: list[str], free_size: bool) -> bytes:

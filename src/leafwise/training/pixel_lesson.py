@@ -1,6 +1,5 @@
 """Teaching a segmenter, through the one gradient loop."""
 
-import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -15,22 +14,18 @@ from torch.nn import functional
 from leafwise.arrays import Ints, Pixels
 from leafwise.errors import LeafwiseError
 from leafwise.model.archive import SEGMENTER_WEIGHTS, ModelFile, damaged
-from leafwise.model.card import CurvePoint
 from leafwise.networks.fast_parts import fast_parts, freeze
 from leafwise.networks.pyramid import Pyramid
-from leafwise.progress import Progress
 from leafwise.recipes.schema import Segmenting
-from leafwise.training.checkpoint import Checkpoint
-from leafwise.training.device import best_device, keep_freed_memory, mixed_precision
-from leafwise.training.loop import Marks, descend
-from leafwise.training.memo import Memo
-from leafwise.training.onnx_export import export_segmenter
+from leafwise.training.batches import patch_order
+from leafwise.training.device import mixed_precision
+from leafwise.training.loop import Marks
 from leafwise.training.patches import random_patch
 from leafwise.training.start import Start
 from leafwise.training.tracings import Tracings
-from leafwise.training.weights import packed_weights
+from leafwise.training.weights import from_file
 
-_PATCHES_BY_ROOT, _MOST_PATCHES = 1000, 24_000
+_PATCHES_BY_ROOT = 1000
 _CURVE_PATCHES = 48
 Batch = tuple[Pixels, Pixels]
 
@@ -40,13 +35,9 @@ class PixelLesson:
         self, pyramid: Pyramid, tracings: Tracings, train: Ints, val: Ints, how: Segmenting, seed: int
     ) -> None:
         self._pyramid, self._tracings, self._val, self._how, self._seed = pyramid, tracings, val, how, seed
-        suited = how.effort * min(_PATCHES_BY_ROOT * math.sqrt(len(train)), _MOST_PATCHES)
-        self.steps = math.ceil((how.epochs * len(train) if how.epochs else suited) / how.batch_size)
-        self.epochs = self.steps * how.batch_size / len(train)
-        rng = np.random.default_rng(seed)
-        pool = train.repeat([round(tracings.survey.dataset.samples[n].weight) for n in train])
-        order = np.concatenate([rng.permutation(pool) for _ in range(math.ceil(self.epochs) + 1)])
-        self._order = order[: self.steps * how.batch_size].reshape(self.steps, -1)
+        weights = np.array([tracings.survey.dataset.samples[n].weight for n in train])
+        self._order, self.epochs = patch_order(train, weights, how, _PATCHES_BY_ROOT, seed)
+        self.steps = len(self._order)
         self.learners: nn.Module = pyramid
         freeze(pyramid, how.frozen)
 
@@ -84,39 +75,11 @@ class PixelLesson:
         return fast_parts(self._pyramid) if self._pyramid.mean.device.type == "cpu" else nullcontext()
 
 
-def teach_segmenter(
-    tracings: Tracings,
-    train: Ints,
-    val: Ints,
-    how: Segmenting,
-    start: Start,
-    seed: int,
-    resume: Path,
-    progress: Progress,
-) -> tuple[bytes, bytes, int, list[CurvePoint]]:
-    """(the graph, the weights, their count, the curve)"""
-    keep_freed_memory()
-    torch.manual_seed(seed)
-    pyramid = _starting_pyramid(how.backbone or "", start).to(
-        best_device(), memory_format=torch.channels_last
-    )  # type: ignore[call-overload]
-    lesson = PixelLesson(pyramid, tracings, train, val, how, seed)
-    arrays = tracings.survey.digests, tracings.checksums, train
-    checkpoint = Checkpoint(resume, [how, seed, start.digest], arrays, pyramid, Memo())
-    if saved := checkpoint.load():
-        progress.note("note_resuming")
-    curve = [CurvePoint(*point) for point in saved["curve"]] if saved else []
-    descend(lesson, how, (seed, 0), curve, progress, checkpoint, saved)
-    graph = export_segmenter(pyramid.cpu(), lesson.patches(train[:4], 0)[0])
-    return graph, packed_weights(pyramid), sum(weights.numel() for weights in pyramid.parameters()), curve
-
-
-def _starting_pyramid(backbone: str, start: Start) -> Pyramid:
-    source, options = start.weights, {}
-    if isinstance(source, Path):
-        options = {"pretrained": True, "pretrained_cfg_overlay": {"file": str(source), "custom_load": False}}
+def starting_pyramid(backbone: str, start: Start) -> Pyramid:
+    source = start.weights
+    options = from_file(source if isinstance(source, Path) else None)
     try:
-        pyramid = Pyramid(timm.create_model(backbone, **options))  # type: ignore[arg-type]
+        pyramid = Pyramid(timm.create_model(backbone, **options))
     except Exception as error:  # Unpicklers, shape checks and architectures each have their own.
         raise LeafwiseError(
             f"Cannot build a segmenter on {backbone} from {start.name}: {' '.join(str(error).split())[:200]} "

@@ -58,8 +58,7 @@ def _pretrain(job: Job) -> Start:
         )
         stages.run()
     job.photos.memo.seconds_saved += photos.memo.seconds_saved
-    survey = photos.survey
-    seen = Seen(survey.digests[split.train], survey.fingerprints[split.train], survey.digests[:0])
+    seen = Seen.of(photos.survey, split.train)
     is_changed = job.start.is_changed or not job.recipe.gradient_stages[0].plain
     return Start(
         job.start.name, packed_weights(stages.backbone.body), job.start.seen.followed_by(seen), is_changed

@@ -15,7 +15,7 @@ from timm.models import PretrainedCfg
 from leafwise.errors import LeafwiseError
 from leafwise.files import replacing
 from leafwise.progress import Progress
-from leafwise.recipes.backbones import BACKBONES, MOBILENEXT
+from leafwise.recipes.backbones import BACKBONES, CSP, MOBILENEXT
 from leafwise.recipes.files import did_you_mean
 
 _HUB_FILE = "model.safetensors"
@@ -23,7 +23,7 @@ _PATIENCE_SECONDS = 5
 
 
 def pretrained_config(name: str) -> Any:
-    if name == MOBILENEXT:
+    if name in (MOBILENEXT, CSP):
         return PretrainedCfg()
     try:
         config = timm.get_pretrained_cfg(name) if timm.is_model(name) and ":" not in name else None

@@ -108,7 +108,11 @@ def _headline(learnt: Learnt, photos: Photos, split: Split) -> tuple[Predictions
 
 
 def _as_recorded(recipe: Recipe) -> dict[str, Any]:
-    table = {key: value for key, value in msgspec.to_builtins(recipe).items() if key != "segmenter"}
+    table = {
+        key: value
+        for key, value in msgspec.to_builtins(recipe).items()
+        if key not in ("segmenter", "detector")
+    }
     return table | {"pretrain": [short_name(name) for name in recipe.pretrain_folders]}
 
 

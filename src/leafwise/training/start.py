@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from leafwise.datasets.dataset import Dataset
-from leafwise.errors import LeafwiseError
+from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, names_a_model, open_model
 from leafwise.model.graph import has_free_size
@@ -31,7 +31,7 @@ class Start:
     seen: Seen
     """The photos that these weights have learnt from."""
     is_changed: bool = False
-    """Whether they already have the recipe's dilation and perceptrons."""
+    """Whether they already have the recipe's changes to the backbone."""
 
     @property
     def model(self) -> ModelFile | None:
@@ -83,8 +83,8 @@ def resolve_start(recipe: Recipe, start: PathLike | None, progress: Progress) ->
         recipe.gradient_stages or recipe.pretrain_folders or (start is not None and not is_model)
     ):
         raise LeafwiseError("HOG features have no weights to load or tune. Use them with a head stage alone.")
-    if recipe.network.is_changed and not chosen.is_changed and not needs_torch(recipe, is_model):
-        raise LeafwiseError("Dilation and perceptrons go into a network as it trains. Add a gradient stage.")
+    if recipe.network.changes and not chosen.is_changed and not needs_torch(recipe, is_model):
+        raise LeafwiseError("Changes to a backbone go in as it trains. Add a gradient stage.")
     if needs_torch(recipe, is_model) and not has_torch():
         raise LeafwiseError(
             f"The recipe '{recipe.name}' needs torch. Run {INSTALL_TORCH} in the leafwise folder, "
@@ -98,6 +98,17 @@ def resolve_start(recipe: Recipe, start: PathLike | None, progress: Progress) ->
     from leafwise.training.published import published_weights
 
     return recipe, Start(backbone, published_weights(backbone, progress), chosen.seen)
+
+
+def imagenet_start(backbone: str, file: PathLike | None, pretrained: bool, progress: Progress) -> Start:
+    """For a segmenter or a detector: the user's weights, random ones, or the published ones."""
+    from leafwise.training.published import published_weights
+
+    if file is not None:
+        return Start(start_name(file), Path(file).resolve(), Seen.nothing())
+    if not pretrained:
+        return Start("random", None, Seen.nothing())
+    return Start(backbone, published_weights(backbone, progress), Seen.nothing())
 
 
 def framing_for(dataset: Dataset, recipe: Recipe, start: Start) -> Framing:
@@ -123,15 +134,13 @@ def _from_model(recipe: Recipe, model: ModelFile, name: str) -> tuple[Recipe, St
         built = msgspec.convert(model.card.recipe.get("network", {}), Network)
     except msgspec.ValidationError as error:
         raise damaged(model.path, error) from error
-    network = replace(wanted, backbone=backbone)
-    if built.is_changed:
-        network = replace(network, dilation=built.dilation, activation=built.activation)
-        if wanted.is_changed and network != replace(wanted, backbone=backbone):
-            raise LeafwiseError(
-                f"{name} has dilation {list(built.dilation)} and activation {built.activation}, "
-                "and a recipe that starts from it cannot have others."
-            )
-    return replace(recipe, network=network), Start(name, model, Seen.by(model), built.is_changed)
+    if built.changes and wanted.changes and wanted.changes != built.changes:
+        has = listing(
+            f"{key} {value}" for key, value in msgspec.json.decode(msgspec.json.encode(built.changes)).items()
+        )
+        raise LeafwiseError(f"{name} has {has}, and a recipe that starts from it cannot have other changes.")
+    network = replace(wanted, backbone=backbone, **built.changes)
+    return replace(recipe, network=network), Start(name, model, Seen.by(model), bool(built.changes))
 
 
 def _thawed(recipe: Recipe) -> Recipe:

@@ -16,13 +16,13 @@ from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.images.decode import FULL_SIZE, read_picture
 from leafwise.images.store import PixelStore
-from leafwise.metrics.agreement import Compared
 from leafwise.model import matcher
 from leafwise.model.archive import BUILTIN, open_model
+from leafwise.model.finder import Finder
 from leafwise.model.measurer import Measurer
 from leafwise.parallel import ordered_map
 from leafwise.progress import Progress
-from leafwise.severity.leaf_map import IGNORE, LEAF, LESION, LeafMap, painted, percent_diseased
+from leafwise.severity.leaf_map import LEAF, LESION, painted
 from leafwise.training.patches import small_lesion, working_copy
 
 _USUAL_SIDE, _LARGEST_SIDE = 320, 1024
@@ -46,15 +46,15 @@ class Tracings:
 
 
 @cache
-def _builtin() -> Measurer:
-    return Measurer(open_model(BUILTIN))
+def builtin_finder() -> Finder:
+    return Measurer(open_model(BUILTIN)).finder
 
 
 def traced_roles(traced: Traced, photo: Path, picture: Image.Image) -> Pixels:
     """Where the user traced no outline, the built-in model's stands in."""
 
     def find_leaf() -> Flags | None:
-        leaves = _builtin().segmenter.leaves_or_none(picture)
+        leaves = [] if traced.whole_photo else builtin_finder().leaves_or_none(picture)
         return painted(leaves, picture.size) > 0 if leaves else None
 
     return traced.roles(photo, find_leaf)
@@ -63,16 +63,6 @@ def traced_roles(traced: Traced, photo: Path, picture: Image.Image) -> Pixels:
 def traced_percent(roles: Pixels) -> float:
     lesion = int(np.count_nonzero(roles == LESION))
     return 100 * lesion / max(1, lesion + int(np.count_nonzero(roles == LEAF)))
-
-
-def compared(sample: int, group: int, roles: Pixels, leaves: list[LeafMap]) -> Compared:
-    """A photo in which no leaf was found has all its lesions missed."""
-    found = (painted(leaves, (roles.shape[1], roles.shape[0])) == LESION) & (roles != IGNORE)
-    overlap, union = (
-        int(np.count_nonzero(join(found, roles == LESION))) for join in (np.minimum, np.maximum)
-    )
-    measured = percent_diseased(leaves) if leaves else None
-    return Compared(sample, group, traced_percent(roles), measured, overlap, union)
 
 
 def survey_traced(
@@ -100,11 +90,20 @@ def surveyed_tracings(
 
         survey = survey_traced(traced, progress, keep)
         sides, percent, checksums = facts[survey.rows].T
-        if not traced.has_outlines and np.median(percent) > _NEARLY_ALL:
-            raise LeafwiseError(
-                f"The tracings in {traced.dataset.source} cover whole leaves, not lesions ({traced.legend})."
-            )
+        require_lesions(traced, percent)
         yield Tracings(store, survey, sides, percent, checksums.astype(np.int64))
+
+
+def require_lesions(traced: Traced, percent: Floats) -> None:
+    if not traced.has_outlines and np.median(percent) > _NEARLY_ALL:
+        raise LeafwiseError(
+            f"The tracings in {traced.dataset.source} cover whole leaves, not lesions ({traced.legend})."
+        )
+
+
+def sizing_photos(traced: Traced) -> list[Path]:
+    samples = [sample for sample in traced.dataset.samples if sample.part != "test"]
+    return [sample.path for sample in samples[:: max(1, len(samples) // _SIZING_PHOTOS)]]
 
 
 def _suitable_side(traced: Traced) -> int:
@@ -115,7 +114,5 @@ def _suitable_side(traced: Traced) -> int:
             return small_lesion(traced_roles(traced, photo, read_picture(photo, FULL_SIZE)))
         return None
 
-    samples = [sample for sample in traced.dataset.samples if sample.part != "test"]
-    some = [sample.path for sample in samples[:: max(1, len(samples) // _SIZING_PHOTOS)]]
-    widths = list(filter(None, ordered_map(width, some)))
+    widths = list(filter(None, ordered_map(width, sizing_photos(traced))))
     return int(np.clip(_SMALL_LESION_PIXELS / np.median(widths or [1]), _USUAL_SIDE, _LARGEST_SIDE))

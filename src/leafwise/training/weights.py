@@ -1,5 +1,7 @@
 """A backbone with its first weights, and its weights packed for a model file."""
 
+import copy
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +12,32 @@ from torch import nn
 from leafwise.errors import LeafwiseError
 from leafwise.model.archive import WEIGHTS, ModelFile, damaged
 from leafwise.networks.backbone import Backbone
-from leafwise.networks.dilated import change_last_blocks, changeable_blocks
+from leafwise.networks.dilated import change_last_blocks
 from leafwise.networks.mobilenext import MobileNeXt
+from leafwise.networks.residual import change_blocks
 from leafwise.recipes.backbones import MOBILENEXT
 from leafwise.recipes.schema import Network
 from leafwise.training.published import pretrained_config
 from leafwise.training.start import Start
 
 
+def from_file(file: Path | None) -> dict[str, Any]:
+    """timm's options for a model with these weights."""
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # It remarks on the top that we drop.
+    overlay = {"file": str(file), "custom_load": False}
+    return {"pretrained": True, "pretrained_cfg_overlay": overlay} if file else {}
+
+
+def apply_changes(body: nn.Module, network: Network) -> bool:
+    """In place. Gives whether anything changed."""
+    mobile = change_last_blocks(body, network.dilation, network.activation)
+    return change_blocks(body, network.lossless, network.excitation) or mobile
+
+
 def build_backbone(name: str, input_hw: tuple[int, int], file: Path | None) -> Backbone:
     """From a file of timm weights, or (None) at random."""
     options: dict[str, Any] = {"img_size": input_hw} if pretrained_config(name).fixed_input_size else {}
-    if file:
-        options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(file), "custom_load": False}}
+    options |= from_file(file)
     try:
         body = MobileNeXt() if name == MOBILENEXT else timm.create_model(name, num_classes=0, **options)
         if file and name == MOBILENEXT:
@@ -40,12 +55,9 @@ def build_backbone(name: str, input_hw: tuple[int, int], file: Path | None) -> B
 def starting_backbone(network: Network, input_hw: tuple[int, int], start: Start) -> Backbone:
     source = start.weights
     backbone = build_backbone(network.backbone, input_hw, source if isinstance(source, Path) else None)
-    if start.is_changed:
-        change_last_blocks(backbone.body, network.dilation, network.activation)
-    else:
-        changeable_blocks(
-            backbone.body, network.dilation, network.activation
-        )  # Fails now, not a stage later.
+    if network.changes:
+        # Tried on a copy if they are not yet due, so as to fail now and not a stage later.
+        apply_changes(backbone.body if start.is_changed else copy.deepcopy(backbone.body), network)
     if isinstance(source, bytes):
         backbone.body.load_state_dict(safetensors.torch.load(source))
     elif isinstance(source, ModelFile):

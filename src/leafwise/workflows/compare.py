@@ -1,31 +1,38 @@
 """`compare`: recipes and settings side by side, on the same folds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from leafwise.datasets.dataset import Dataset
 from leafwise.datasets.findings import find_faults
 from leafwise.datasets.read import read_dataset
 from leafwise.datasets.survey import survey_photos
+from leafwise.datasets.traced import Traced, read_traced
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike, output_path, require_writable
 from leafwise.language import Words
 from leafwise.model import matcher
+from leafwise.model.archive import ModelFile, names_a_model, open_model
 from leafwise.progress import SILENT, Progress
 from leafwise.recipes.load import Settings
 from leafwise.reports.study_report import STUDY_FILES, write_study
 from leafwise.reports.verdict import finding_sentences
+from leafwise.studies.answers import Answers
 from leafwise.studies.cluster import connected, run_on_cluster
 from leafwise.studies.estimate import estimate_seconds
 from leafwise.studies.outcome import Failure, Outcome, keep_outcome, kept_outcome
 from leafwise.studies.plan import Planner, Run
+from leafwise.studies.regrade import Regrader
 from leafwise.studies.runner import Runner
 from leafwise.studies.study import Grid, Variant, load_study, study_of, variants_of
 from leafwise.studies.table import Row, tabulate
+from leafwise.training.grading import require_source
 from leafwise.training.job import require_seed
+from leafwise.training.measuring import finder_for, measuring_start
 from leafwise.training.pretrain import pretraining_dataset
 from leafwise.training.start import Start, has_torch, resolve_start
 
@@ -41,6 +48,8 @@ def compare(
     folds: int | None = None,
     start: PathLike | None = None,
     seed: int = 0,
+    lesions: PathLike | None = None,
+    legend: Mapping[str, str] | None = None,
     cluster: str | None = None,
     estimate: bool = False,
     labels: PathLike | None = None,
@@ -56,6 +65,7 @@ def compare(
     variants = _variants(study, recipes, grid or {}, settings or {}, folds, start, progress)
     dataset = read_dataset(data, labels, class_names, classes)
     dataset.require_trainable()
+    source = _lesions(lesions, legend, dataset, variants, progress)
     for name in STUDY_FILES:
         require_writable(output_path(folder / name, Path(name).suffix, inputs=(labels, class_names)))
 
@@ -78,13 +88,15 @@ def compare(
         ]
         runs = {run.key: run for plan in plans for run in plan}
         outcomes: dict[str, Outcome | Failure] = {
-            k: o for k in runs if (o := kept_outcome(folder / "runs", k))
+            k: o for k in runs if (o := kept_outcome(folder / "runs", k, Outcome))
         }
         left = [run for key, run in runs.items() if key not in outcomes]
         minutes = estimate_seconds(left) / 60
         progress.note(
             "note_estimate", left=len(left), count=len(runs), minutes=f"{minutes:.{int(minutes < 3)}f}"
         )
+        if isinstance(source, Traced):
+            progress.note("note_estimate_lesions")
         if estimate:
             return []
         names = {run.key: variant.name for variant, plan in zip(variants, plans, strict=True) for run in plan}
@@ -99,17 +111,33 @@ def compare(
     for plan in plans:
         if plan and all(isinstance(outcomes[run.key], Outcome) for run in plan):
             plan[0].resumes.remove()
+    regrader = Regrader(source, planner, seed, folder / "runs", progress) if source else None
+    answers = Answers(survey.dataset, words)
     attempts = [
-        (variant, [first] if isinstance(first, Failure) else [outcomes[run.key] for run in plan])
+        (
+            variant,
+            [first]
+            if isinstance(first, Failure)
+            else _final(variant, [outcomes[run.key] for run in plan], regrader, answers),
+        )
         for (variant, first), plan in zip(started, plans, strict=True)
     ]
     tables = [
-        tabulate(list(same), planner.labels, planner.groups, survey.dataset.classes)
+        tabulate(list(same), answers.labels, planner.groups, answers.names)
         for _, same in groupby(attempts, lambda a: (a[0].experiment, a[0].folds))
     ]
     splits = {count: planner.splits(count) for count in sorted({variant.folds for variant in variants})}
     write_study(
-        folder, tables, survey, planner.groups, splits, found, Path(plots) if plots else None, words, progress
+        folder,
+        tables,
+        answers.names,
+        survey,
+        planner.groups,
+        splits,
+        found,
+        Path(plots) if plots else None,
+        words,
+        progress,
     )
     progress.note("saved", path=listing(folder / name for name in STUDY_FILES))
     return [result.row for table in tables for result in table]
@@ -134,6 +162,39 @@ def _variants(
     for recipe in {v.recipe.pretrain: v.recipe for v in variants if v.recipe.pretrain_folders}.values():
         pretraining_dataset(recipe)
     return variants
+
+
+def _lesions(
+    lesions: PathLike | None,
+    legend: Mapping[str, str] | None,
+    dataset: Dataset,
+    variants: list[Variant],
+    progress: Progress,
+) -> Traced | ModelFile | None:
+    if lesions and len(dataset.grades) < 2:
+        raise LeafwiseError(f"--lesions compares sources of the grade, and {dataset.source} has no grades.")
+    source = (
+        (open_model(lesions) if names_a_model(lesions) else read_traced(lesions, legend)) if lesions else None
+    )
+    for recipe in (variant.recipe for variant in variants):
+        if isinstance(source, Traced):
+            require_source(recipe.lesions, finder_for(recipe, source) == "detector")
+            measuring_start(recipe, source, None, progress)
+        else:
+            require_source(recipe.lesions, bool(source.measuring.detecting) if source else None)
+    return source
+
+
+def _final(
+    variant: Variant, outcomes: list[Outcome | Failure], regrader: Regrader | None, answers: Answers
+) -> Sequence[Outcome | Failure]:
+    done = [outcome for outcome in outcomes if isinstance(outcome, Outcome)]
+    if len(done) < len(outcomes):
+        return outcomes
+    try:
+        return [*map(answers.renumbered, regrader(variant.recipe, variant.folds, done) if regrader else done)]
+    except LeafwiseError as error:
+        return [Failure(str(error))]
 
 
 def _started(variant: Variant, progress: Progress) -> tuple[Variant, Start | Failure]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike, numbered_stem, portable_name, replacing
-from leafwise.images.decode import Photo
+from leafwise.images.decode import FULL_SIZE, Photo, read_picture
 from leafwise.images.find import expand
 from leafwise.model.archive import BUILTIN
 from leafwise.model.classifier import Model, ModelLike, load
@@ -26,7 +26,7 @@ def diagnose(
     lang: str | None = None,
     progress: Progress = SILENT,
 ) -> list[Diagnosis]:
-    """One result for each photo, in order. `explain` is a folder for heat maps."""
+    """One result for each photo, in order. `explain` is a folder for heat maps and overlays."""
     return list(stream_diagnoses(photos, load(model), crop, together, explain, lang, progress))
 
 
@@ -62,11 +62,16 @@ def _explained(
 
     def draw(job: tuple[int, Diagnosis]) -> Diagnosis:
         index, result = job
-        if result.candidates:
-            stem, answer = numbered_stem(result.path, index, len(photos)), result.label or result.status
-            best = model.card.labels.index(result.candidates[0].label)
+        stem = numbered_stem(result.path, index, len(photos))
+        if result.candidates and model.classifies:
+            best, answer = model.card.labels.index(result.candidates[0].label), result.label or result.status
             with replacing(folder / f"{stem}.{portable_name(answer)}.heat.jpg") as stream:
                 explained(model, photos[index], best, _HEAT_MAP_SIDE).save(stream, "JPEG", quality=88)
+        if result.severity_percent is not None:
+            from leafwise.reports.overlay import save_overlay
+
+            picture = read_picture(photos[index], FULL_SIZE)
+            save_overlay(folder, stem, picture, model.measurer.finder.leaves_or_none(picture))
         return result
 
     return ordered_map(draw, enumerate(results))

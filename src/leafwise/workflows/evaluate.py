@@ -1,5 +1,6 @@
 """`evaluate`: a model's scores on labelled photos."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress
 from pathlib import Path
@@ -19,10 +20,8 @@ from leafwise.files import PathLike, output_path, require_writable
 from leafwise.images.hardships import HARDSHIPS
 from leafwise.language import Words
 from leafwise.metrics.agreement import MeasuringScores
-from leafwise.metrics.scores import Predictions, Scores, score
+from leafwise.metrics.scores import Predictions, Scores, score, with_sources
 from leafwise.model import matcher
-from leafwise.model.archive import SEGMENTER_SEEN
-from leafwise.model.card import Card
 from leafwise.model.classifier import Model, ModelLike, load
 from leafwise.model.crops import classes_of_crop, match_classes
 from leafwise.model.seen import Seen
@@ -61,12 +60,8 @@ def evaluate(
     table = output_path(out, *TABLE_SUFFIXES, inputs=(labels, class_names)) if out else None
     for output in filter(None, (page, table)):
         require_writable(output)
-    measures, classifies = (
-        loaded.file.whole_card.measuring is not None,
-        isinstance(loaded.file.whole_card, Card),
-    )
-    if measures and not (labels or classes or class_names):
-        traced = find_traced(data, legend) if classifies else read_traced(data, legend)
+    if loaded.file.whole_card.measuring and not (labels or classes or class_names):
+        traced = find_traced(data, legend) if loaded.classifies else read_traced(data, legend)
         if traced:
             from leafwise.workflows.evaluate_measuring import evaluate_measuring
 
@@ -85,10 +80,14 @@ def evaluate(
         progress.note("found_unlabelled", count=dataset.unlabelled_photos)
 
     verdicts: dict[int, Verdict] = {}
+    by_source: defaultdict[str, dict[int, Verdict]] = defaultdict(dict)
 
     def predict(row: int, picture: Image.Image) -> None:
         if to_test[row]:
-            verdicts[row] = loaded.judge(loaded.examine(picture).outputs, allowed)
+            look = loaded.examine(picture)
+            verdicts[row] = loaded.judge(look.outputs, allowed)
+            for source, outputs in (look.sources or {}).items():
+                by_source[source][row] = loaded.judge(outputs, allowed)
 
     # The other parts are surveyed too: through them a test photo is traced to a leaf that the model knows.
     survey = survey_photos(dataset, matcher.matcher(), matcher.INPUT_HW, progress, loaded.at_least, predict)
@@ -97,23 +96,21 @@ def evaluate(
     dataset, seen = survey.dataset, Seen.by(loaded.file)
     groups = with_user_groups(survey.leaves, dataset)
     tested = np.flatnonzero(np.array(to_test)[survey.rows])
-    predictions = as_predictions(
-        [verdicts[row] for row in survey.rows[tested]],
-        tested,
-        groups[tested],
-        np.array([numbers[dataset.samples[n].label] for n in tested]),
-        dataset.grade_numbers(card.grades)[tested],
-    )
-    leaked = survey.shown_before(seen.digests, seen.fingerprints, groups)
-    if card.grading and card.grading.source == "area":
-        traced_before = Seen.by(loaded.file, SEGMENTER_SEEN)
-        leaked |= survey.shown_before(traced_before.digests, traced_before.fingerprints, groups)
+    true = np.array([numbers[dataset.samples[n].label] for n in tested])
+
+    def gathered(by_row: dict[int, Verdict]) -> Predictions:
+        own, grades = [by_row[row] for row in survey.rows[tested]], dataset.grade_numbers(card.grades)
+        return as_predictions(own, tested, groups[tested], true, grades[tested])
+
+    predictions, leaked = gathered(verdicts), seen.among(survey, groups)
+    if card.grading:
+        leaked |= Seen.by_measuring(loaded.file).among(survey, groups)
     set_thresholds = np.isin(survey.digests, seen.validation) & ~leaked
     scores, scored = score(
         predictions, leaked[tested], "validation" if set_thresholds[tested].any() else "test"
     )
     scores = msgspec.structs.replace(
-        scores,
+        with_sources(scores, {name: gathered(own) for name, own in by_source.items()}, leaked[tested]),
         unreadable=survey.unreadable or None,
         robustness=_robustness(loaded, allowed, dataset, scored, progress) if robustness else None,
     )

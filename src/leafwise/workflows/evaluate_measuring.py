@@ -11,15 +11,15 @@ from leafwise.arrays import Pixels
 from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError, listing
 from leafwise.language import Words
-from leafwise.metrics.agreement import Compared, MeasuringScores, score_measuring
-from leafwise.model.archive import SEGMENTER_SEEN
+from leafwise.metrics.agreement import Compared, MeasuringScores
 from leafwise.model.classifier import Model
 from leafwise.model.seen import Seen
 from leafwise.progress import Progress
 from leafwise.reports.measuring_report import MeasuringEvidence, write_measuring_report
 from leafwise.reports.tables import write_table
 from leafwise.reports.verdict import traced_sentences
-from leafwise.training.tracings import compared, survey_traced
+from leafwise.training.marking import compared, fresh_photos, marked
+from leafwise.training.tracings import survey_traced
 
 
 def evaluate_measuring(
@@ -31,25 +31,24 @@ def evaluate_measuring(
     words: Words,
     progress: Progress,
 ) -> MeasuringScores:
-    segmenter, (part, to_test) = model.measurer.segmenter, traced.dataset.part_to_test()
+    finder, (part, to_test) = model.measurer.finder, traced.dataset.part_to_test()
+    if detecting := model.measurer.card.detecting:
+        traced = replace(traced, whole_photo=detecting.leaves != "outlines")
     for sentence in traced_sentences(traced, words):
         progress.note("note_sentence", text=sentence)
     by_row: dict[int, Compared] = {}
 
     def compare(row: int, picture: Image.Image, roles: Pixels) -> None:
         if to_test[row]:
-            by_row[row] = compared(row, 0, roles, segmenter.leaves_or_none(picture))
+            by_row[row] = compared(finder, traced, traced.dataset.samples[row].path, picture, roles, row, 0)
 
-    survey, seen = survey_traced(traced, progress, compare), Seen.by(model.file, SEGMENTER_SEEN)
+    survey = survey_traced(traced, progress, compare)
     if not by_row:
         raise LeafwiseError(f"No {part} photo in {traced.dataset.source} can be read.")
     tested = np.flatnonzero(np.array(to_test)[survey.rows])
-    leaked = survey.shown_before(seen.digests, seen.fingerprints, survey.leaves)
-    kept = tested if leaked[tested].all() else tested[~leaked[tested]]
+    kept, all_seen = fresh_photos(survey, Seen.by_measuring(model.file), tested)
     scored = [replace(by_row[survey.rows[n]], sample=n, group=survey.leaves[n]) for n in kept.tolist()]
-    scores = score_measuring(
-        scored, "seen" if leaked[kept].any() else "test", len(tested) - len(kept), traced.from_boxes
-    )
+    scores = marked(scored, finder, traced, "seen" if all_seen else "test", len(tested) - len(kept))
     scores = msgspec.structs.replace(scores, unreadable=survey.unreadable)
 
     if survey.unreadable:

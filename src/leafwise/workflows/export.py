@@ -13,12 +13,11 @@ from leafwise.files import PathLike, output_path, replacing
 from leafwise.images.decode import FULL_SIZE, Photo, fit, read_picture
 from leafwise.images.drawn import CONDITIONS, draw_leaf
 from leafwise.images.find import expand
-from leafwise.model.archive import GRAPH, SEGMENTER
-from leafwise.model.card import Card
+from leafwise.model.archive import DETECTOR, GRAPH, SEGMENTER
 from leafwise.model.classifier import Model, ModelLike, load
 from leafwise.model.graph import with_metadata
+from leafwise.model.measurer import open_finder
 from leafwise.model.runtime import Graph
-from leafwise.model.segmenter import Segmenter
 
 _MOST_CHECKED = 32
 
@@ -40,10 +39,10 @@ class Exported:
 def export(
     model: ModelLike, out: PathLike, *, photos: Photo | Iterable[Photo] | None = None, segmenter: bool = False
 ) -> Exported:
-    """The classifier, if there is one, or the `segmenter`. It is checked on `photos`, or on drawn leaves."""
+    """The classifier, or with `segmenter` what measures. It is checked on `photos`, or on drawn leaves."""
     path, loaded, rng = output_path(out, ".onnx"), load(model), np.random.default_rng(0)
-    classifies = isinstance(loaded.file.whole_card, Card) and not segmenter
-    graph, agrees, least_share = _classifier(loaded) if classifies else _segmenter(loaded)
+    classifies = loaded.classifies and not segmenter
+    graph, agrees, least_share = _classifier(loaded) if classifies else _finder(loaded)
     checked = expand([draw_leaf(name, rng) for name in CONDITIONS] if photos is None else photos)
     checked, agreed = checked[:_MOST_CHECKED], 0
     for photo in checked:
@@ -78,13 +77,18 @@ def _classifier(loaded: Model) -> _Export:
     return _Export(graph, agrees, 1 if card.glance is None else 0.75)
 
 
-def _segmenter(loaded: Model) -> _Export:
+def _finder(loaded: Model) -> _Export:
     card = loaded.measurer.card
-    graph = _described(loaded.file.read(SEGMENTER), msgspec.structs.asdict(card.viewing) | {"card": card})
-    both = Segmenter(graph, card.viewing), loaded.measurer.segmenter
+    member, how = (DETECTOR, card.detecting) if card.detecting else (SEGMENTER, card.viewing)
+    graph = _described(loaded.file.read(member), msgspec.to_builtins(how) | {"card": card})
+    anew = open_finder(
+        card.viewing, card.detecting, lambda name: graph if name == member else loaded.file.read(name)
+    )
 
     def agrees(picture: Image.Image) -> bool:
-        exported, own = ([leaf.spots for leaf in each.leaves_or_none(picture)] for each in both)
+        exported, own = (
+            [leaf.spots for leaf in each.leaves_or_none(picture)] for each in (anew, loaded.measurer.finder)
+        )
         return exported == own
 
     return _Export(graph, agrees, 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from leafwise.datasets.scale_table import ScaleLike
 from leafwise.errors import LeafwiseError
-from leafwise.files import PathLike, numbered_stem, replacing
+from leafwise.files import PathLike, numbered_stem
 from leafwise.images.decode import Photo
 from leafwise.images.find import expand
 from leafwise.model.archive import BUILTIN, open_model
@@ -15,8 +15,6 @@ from leafwise.model.classifier import Model, ModelLike
 from leafwise.model.measurer import Measured, Measurer
 from leafwise.model.results import Measurement
 from leafwise.progress import SILENT, Progress
-
-_OVERLAY_SIDES = 768, 2400
 
 
 def measure(
@@ -53,10 +51,8 @@ def stream_measurements(
 
 
 def _save_overlay(folder: Path, count: int, photo: Measured) -> None:
-    from leafwise.reports.overlay import overlay
+    from leafwise.reports.overlay import save_overlay
 
-    side = sorted([*_OVERLAY_SIDES, max(photo.picture.size)])[1]
-    with replacing(
-        folder / f"{numbered_stem(photo.results[0].path, photo.number, count)}.overlay.jpg"
-    ) as stream:
-        overlay(photo.picture, photo.leaves, side).save(stream, "JPEG", quality=90, subsampling=0)
+    save_overlay(
+        folder, numbered_stem(photo.results[0].path, photo.number, count), photo.picture, photo.leaves
+    )

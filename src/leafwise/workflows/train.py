@@ -19,7 +19,9 @@ from leafwise.reports.evidence import Evidence, prediction_rows
 from leafwise.reports.model_report import write_report
 from leafwise.reports.tables import write_table
 from leafwise.reports.verdict import finding_sentences
+from leafwise.training.grading import require_source
 from leafwise.training.job import Resumes, require_seed
+from leafwise.training.measuring import TrainedPart
 from leafwise.training.pretrain import pretraining_dataset
 from leafwise.training.run import run_training
 from leafwise.training.start import INSTALL_TORCH, has_torch, resolve_start
@@ -50,10 +52,8 @@ def train(
     path, words, plots = output_path(out, SUFFIX), Words(lang), Path(plots) if plots else None
     require_seed(seed)
     if not (labels or classes or class_names or lesions) and (traced := find_traced(data, legend)):
-        own = {key if "." in key else f"segmenter.{key}": value for key, value in (settings or {}).items()}
-        chosen, suffixes = load_recipe(recipe or "default", own), (".report.html", ".split.csv")
         return train_measuring(
-            TracedTraining.prepare(traced, chosen, start, path, suffixes, words, progress), seed, plots
+            traced, path, recipe or "default", settings or {}, start, seed, plots, words, progress
         )
     if legend and not lesions:
         raise LeafwiseError(f"--legend is for traced photos, and {data} has none.")
@@ -69,6 +69,10 @@ def train(
         pretraining_dataset(chosen)
     elif chosen.pretraining != Pretraining() and start is None:
         progress.note("note_no_pretraining")
+    if not lesions:
+        require_source(chosen.lesions, None)
+        if chosen.lesions.finder != "as_drawn":
+            progress.note("note_no_lesions")
     report = path.with_suffix(".report.html")
     table = output_path(path.with_suffix(".split.csv"), ".csv", inputs=(labels, class_names))
     for output in (path, report, table):
@@ -80,10 +84,10 @@ def train(
 
     resumes = Resumes.beside(path)
     started = resolve_start(chosen, start, progress)
-    measuring = prepare_lesions(lesions, legend, chosen, path, words, progress) if lesions else None
+    measuring = prepare_lesions(lesions, legend, chosen, seed, path, words, progress) if lesions else None
     done = run_training(dataset, *started, seed, resumes, progress, tell)
     if measuring:
-        done = with_lesions(done, measuring, progress)
+        done, part = with_lesions(done, measuring, chosen.lesions, progress)
     write_model(path, done.card, done.members)
     resumes.remove()
 
@@ -96,8 +100,8 @@ def train(
     evidence = Evidence(model, samples, done.card.scores, done.scored, done.findings)
     write_report(evidence, report, plots, words, progress)
     saved = [path, report, table]
-    if isinstance(measuring, TracedTraining):
-        measuring.conclude(plots)
+    if isinstance(measuring, TracedTraining) and isinstance(part, TrainedPart):
+        measuring.conclude(part, plots)
         saved += measuring.outputs
     progress.note("saved", path=listing(saved))
     return done.card
