@@ -1,7 +1,8 @@
 """The lesion detector beside Ultralytics' yolov5n, and its fusion with a classifier.
 
-    python benchmarks/detection.py DATA [--parts rice peer speed coffee tomato study] [--peers PYTHON] [--keep DIR]
+    python benchmarks/detection.py DATA [--parts PART...] [--peers PYTHON] [--keep DIR]
 
+The parts are rice, peer, speed, coffee, tomato and study.
 `--keep` is an absolute path for the models and runs. `speed` needs those of `rice` and `peer`.
 """
 
@@ -35,13 +36,30 @@ def rice():
             model, options = keep / f"{name}-{seed}.leafwise", [w for s in settings for w in ("--set", s)]
             run = leafwise("train", data / "rice-boxes/train", "--out", model, "--seed", seed, *options)
             scores = leafwise("evaluate", model, data / "rice-boxes/test").json
-            row(name, seed, f"mAP {scores['map50']:.3f}", scores["count"], f"{run.seconds:.0f} s", f"{run.megabytes:.0f} MB")
+            row(
+                name,
+                seed,
+                f"mAP {scores['map50']:.3f}",
+                scores["count"],
+                f"{run.seconds:.0f} s",
+                f"{run.megabytes:.0f} MB",
+            )
 
 
 def yolo():
     weights, test = keep / "peer.pt", read_traced(data / "rice-boxes/test")
     if not weights.exists():
-        row(peer(given.peers, "ultralytics_detect.py", "train", data / "rice-boxes/train", weights, MINUTES, SIZE).json)
+        row(
+            peer(
+                given.peers,
+                "ultralytics_detect.py",
+                "train",
+                data / "rice-boxes/train",
+                weights,
+                MINUTES,
+                SIZE,
+            ).json
+        )
     run = peer(given.peers, "ultralytics_detect.py", "detect", weights, test.dataset.source, SIZE, 1, 0.001)
     found = [
         Named(np.reshape([box[:4] for box in own], (-1, 4)), [box[5] for box in own], [box[4] for box in own])
@@ -57,25 +75,38 @@ def speed():
     for number, photo in enumerate(photos * 3):
         shutil.copy(photo, Path("300 px", f"{number}{photo.suffix}"))
     for photo in photos[::8]:
-        read_picture(photo, 10_000).resize((3464, 3464)).save(Path("12 megapixels", f"{photo.stem}.jpg"), quality=92)
+        read_picture(photo, 10_000).resize((3464, 3464)).save(
+            Path("12 megapixels", f"{photo.stem}.jpg"), quality=92
+        )
     row("photos a second", "leafwise", "yolov5n", "yolov5n, batches of 16", "yolov5n, ONNX", "our command, s")
     model = keep / "default-0.leafwise"
     for name in ("300 px", "12 megapixels"):
         ours = median(float(timed(sys.executable, "-c", IN_PYTHON, model, name).output) for _ in range(3))
         theirs = [
             median(
-                peer(given.peers, "ultralytics_detect.py", "detect", keep / file, name, SIZE, batch, 0.25).json["photos_per_second"]
+                peer(
+                    given.peers, "ultralytics_detect.py", "detect", keep / file, name, SIZE, batch, 0.25
+                ).json["photos_per_second"]
                 for _ in range(2)
             )
             for file, batch in (("peer.pt", 1), ("peer.pt", 16), ("peer.onnx", 1))
         ]
-        row(name, *(f"{rate:.1f}" for rate in (ours, *theirs, leafwise("measure", name, "--model", model).seconds)))
+        row(
+            name,
+            *(f"{rate:.1f}" for rate in (ours, *theirs, leafwise("measure", name, "--model", model).seconds)),
+        )
 
 
 def fused(name, train, test):
     run = leafwise("train", *train, "--out", keep / f"{name}.leafwise")
     scores = leafwise("evaluate", keep / f"{name}.leafwise", *test).json
-    row(name, f"{run.seconds:.0f} s", scores["count"], run.json["grading"]["source"], run.json["grading"]["accuracy"])
+    row(
+        name,
+        f"{run.seconds:.0f} s",
+        scores["count"],
+        run.json["grading"]["source"],
+        run.json["grading"]["accuracy"],
+    )
     for source, own in scores["sources"].items():
         row(source, *(f"{key} {share:.1%}" for key, share in own.items()))
 

@@ -18,6 +18,7 @@ import timm  # noqa: E402
 from leafwise.networks.residual import change_blocks  # noqa: E402
 
 SHORT = {"backbone": "csp", "epochs": 50, "patch": 64, "size": 96, "learning_rate": 0.01, "zoom": 0.1}
+SHORT |= {"batch_size": 16}
 COLOURS = {"rust": (200, 90, 20), "<mould>": (230, 230, 240)}
 
 
@@ -39,7 +40,9 @@ def write_boxed(folder, count, seed, leaf=False):
     for number in range(count):
         picture, boxes = spotted(rng, list(COLOURS)[number % 2])
         picture.save(folder / f"{number}.png")
-        lines = [(number % 2, (a + c) / 192, (b + d) / 192, (c - a) / 96, (d - b) / 96) for a, b, c, d in boxes]
+        lines = [
+            (number % 2, (a + c) / 192, (b + d) / 192, (c - a) / 96, (d - b) / 96) for a, b, c, d in boxes
+        ]
         lines += [(2, 0.5, 0.5, 1, 1)] * leaf
         (folder / f"{number}.txt").write_text("\n".join(" ".join(map(str, line)) for line in lines))
 
@@ -129,17 +132,26 @@ def test_fusion_is_scored_beside_its_parts_as_it_answers(graded, tmp_path):
     assert card.scores.joint_accuracy == card.scores.sources["fusion"].joint_accuracy
     assert "detector alone" in (tmp_path / "f.report.html").read_text(encoding="utf-8")
 
-    scores = leafwise.evaluate(tmp_path / "f.leafwise", folder / "photos", labels=options["labels"], robustness=False)
+    scores = leafwise.evaluate(
+        tmp_path / "f.leafwise", folder / "photos", labels=options["labels"], robustness=False
+    )
     truth = {row[0]: tuple(row[1:]) for row in csv.reader(options["labels"].read_text().splitlines())}
     model = leafwise.load(tmp_path / "f.leafwise")
-    verdicts = {name: model.judge(model.examine(Image.open(folder / "photos" / name)).outputs) for name in list(truth)[1:]}
+    verdicts = {
+        name: model.judge(model.examine(Image.open(folder / "photos" / name)).outputs)
+        for name in list(truth)[1:]
+    }
     right = [(card.labels[v.best], card.grades[v.grade]) == truth[name] for name, v in verdicts.items()]
     assert scores.joint_accuracy == scores.sources["fusion"].joint_accuracy == np.mean(right)
 
 
 def test_a_study_shares_each_classifier_between_its_sources_of_the_grade(graded, tmp_path):
     folder, options = graded
-    options = options | {"settings": options["settings"] | {"detector.epochs": 5}, "folds": 2, "recipes": "quick"}
+    options = options | {
+        "settings": options["settings"] | {"detector.epochs": 5},
+        "folds": 2,
+        "recipes": "quick",
+    }
     plain, fused = leafwise.compare(
         folder / "photos", tmp_path, grid={"grade_from": ["classifier", "fusion"]}, **options
     )

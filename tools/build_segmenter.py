@@ -32,7 +32,6 @@ from leafwise.model.archive import (
     open_model,
     write_model,
 )
-from leafwise.model.seen import Seen
 from leafwise.parallel import ordered_map
 from leafwise.recipes.load import load_recipe
 from leafwise.severity.leaf_map import ROLES
@@ -119,7 +118,7 @@ def train_stage(data, out, source, smooth, settings):
         ]
         traced = replace(traced, dataset=replace(traced.dataset, samples=samples))
         recipe = msgspec.structs.replace(recipe, answers=type(recipe.answers)(held_out=0.03))
-        done = run_measuring(TracedJob(traced, recipe, start, 0, folder / "resume", progress, Seen.nothing()))
+        done = run_measuring(TracedJob(traced, recipe, start, 0, folder / "resume", progress))
 
     classifier = open_model(BUILTIN_PATH)
     members = {name: classifier.read(name) for name in CLASSIFIER_MEMBERS} | done.members

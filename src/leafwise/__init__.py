@@ -13,10 +13,13 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 if TYPE_CHECKING:
+    from leafwise.images.cube import Cube
+    from leafwise.images.decode import read_cube
     from leafwise.model.classifier import Model, load
     from leafwise.model.results import Diagnosis, Measurement
     from leafwise.workflows.check import check
     from leafwise.workflows.compare import compare
+    from leafwise.workflows.crop import crop
     from leafwise.workflows.demo import demo
     from leafwise.workflows.diagnose import diagnose
     from leafwise.workflows.evaluate import evaluate
@@ -28,12 +31,14 @@ if TYPE_CHECKING:
     from leafwise.workflows.train import train
 
 __all__ = [
+    "Cube",
     "Diagnosis",
     "LeafwiseError",
     "Measurement",
     "Model",
     "check",
     "compare",
+    "crop",
     "demo",
     "diagnose",
     "evaluate",
@@ -42,11 +47,14 @@ __all__ = [
     "list_recipes",
     "load",
     "measure",
+    "read_cube",
     "summarize",
     "train",
 ]
 
 _NOT_VERBS = {
+    "Cube": "images.cube",
+    "read_cube": "images.decode",
     "Diagnosis": "model.results",
     "Measurement": "model.results",
     "Model": "model.classifier",

@@ -59,6 +59,7 @@ def numbered_stem(photo: str | None, index: int, count: int) -> str:
     return f"{str(index + 1).zfill(len(str(count)))}_{portable_name(Path(photo or 'photo').stem)}"
 
 
-def portable_name(name: str) -> str:
-    """Part of a file name, without the characters that Windows refuses."""
-    return re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", name)[:60]
+def portable_name(name: str, whole: bool = False) -> str:
+    """Part of a file name, without the characters that Windows refuses; or a `whole` one that it accepts."""
+    part = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", name)[:60]
+    return re.sub(r"(?i)^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", "_", part) if whole else part

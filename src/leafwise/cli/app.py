@@ -35,7 +35,7 @@ def app() -> None:
 def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool, **given: Any) -> None:
     """Name the disease on each photo.
 
-    A PATH is a photo, a folder or a wildcard.
+    A PATH is a photo, a cube, a folder or a wildcard.
     """
     from leafwise.cli import show
     from leafwise.files import output_path
@@ -222,6 +222,33 @@ def compare(grid: dict[str, str], as_json: bool, **given: Any) -> None:
         show.show_study(rows, terminal.words)
     if failed := sum(row.status == "error" for row in rows):
         sys.exit(NOTHING_DONE if failed == len(rows) else SOME_FAILED)
+
+
+@app.command()
+@argument("data")
+@option("--out", metavar="DIR", required=True, help="Where the class folders go.")
+@option("--boxes", metavar="DIR", help="The VOC, YOLO or COCO files, if they are not in DATA.")
+@option("--preview", is_flag=True, help="Cut nothing: write a picture of each cube, to draw boxes on.")
+@option("--sheet", metavar="TABLE", help="A trial sheet: file, leaf, and the columns named below.")
+@option("--label", metavar="COLUMN", help="Sort leaves by this column, not by their boxes' names.")
+@option("--group", metavar="COLUMN", help="Keep leaves of one value, such as a genotype, together in splits.")
+@options.output
+def crop(as_json: bool, **given: Any) -> None:
+    """Cut the leaves out of photos or cubes, into class folders.
+
+    With no boxes, the leaves must lie apart on a plain background.
+    """
+    from leafwise.cli import show
+
+    terminal = Terminal(given["lang"])
+    made = leafwise.crop(**given, progress=terminal)
+    if as_json:
+        show.show_json([one.to_dict() for one in made])
+    else:
+        show.show_cutouts(made, given["preview"], terminal.words)
+    _conclude_photos(
+        terminal, Counter(one.status for one in made), any(one.path for one in made) and given["out"]
+    )
 
 
 @app.command()

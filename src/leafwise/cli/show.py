@@ -18,6 +18,7 @@ from leafwise.reports.verdict import card_sentences
 if TYPE_CHECKING:
     from leafwise.severity.summary import GroupSummary
     from leafwise.studies.table import Row
+    from leafwise.workflows.crop import Cutout
     from leafwise.workflows.list_recipes import Listed
 
 _ANSWER_WIDTH, _ANY_WIDTH = 36, 1000
@@ -63,7 +64,7 @@ def as_table(results: Iterable[Diagnosis], names: Mapping[str, str], words: Word
         if result.label:
             answer = (
                 words("graded", name=names[result.label], grade=result.grade)
-                if result.grade
+                if result.grade not in (None, result.label)
                 else names[result.label]
             )
             if result.severity_percent is not None:
@@ -102,6 +103,18 @@ def as_leaf_table(
         show_lines([f"{_padded(status, 11)} {_padded(figures, 47)} {result.path}{cause}"])
         yield result
     show_lines(notes)
+
+
+def show_cutouts(made: Sequence["Cutout"], preview: bool, words: Words) -> None:
+    show_lines(f"{words('status_error')}  {one.source}: {one.message}" for one in made if one.message)
+    done = [one for one in made if one.path]
+    if preview:
+        show_lines([words("previewed", count=len(done))])
+        return
+    show_lines([words("cropped", count=len(done), sources=len({one.source for one in done}))])
+    _show_table(
+        [words("class"), words("column_leaves")], sorted(Counter(one.label or "" for one in done).items())
+    )
 
 
 def show_summary(groups: Sequence["GroupSummary"], words: Words) -> None:
@@ -144,6 +157,7 @@ def _show_classifier(card: Card, words: Words) -> None:
     facts = {
         "recipe": card.recipe.get("name"),
         "network": f"{card.backbone}, {width}x{height}",
+        "bands": f"{len(card.bands)}: {card.bands[0]} – {card.bands[-1]}" if card.spectrum else "RGB",
         "started_from": card.started_from,
         "heading_data": card.data.name,
         "seed": card.seed,

@@ -34,7 +34,7 @@ def read_folders(source: Path) -> Dataset:
 def _unwrapped(folder: Path) -> Path:
     """Unzipping often leaves one folder around the real one."""
     while len(children := subfolders(folder)) == 1:
-        if part_named(children[0].name) or not subfolders(children[0]):
+        if part_named(children[0].name) or not subfolders(children[0]) or any(children[0].glob("*/capture")):
             break
         folder = children[0]
     return folder

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from leafwise.arrays import Ints
+from leafwise.datasets.cutouts import origin
 from leafwise.datasets.dataset import Dataset
 from leafwise.names import name_key
 
@@ -20,11 +21,13 @@ class Groups:
 
 
 def with_user_groups(leaves: Ints, dataset: Dataset) -> Ints:
-    """Join leaves that share a value of the user's group column."""
-    groups, first_leaf = Groups(len(leaves)), dict[str, int]()
+    """Join leaves that share a value of the user's group column, or that were cut from one source."""
+    groups, first_leaf = Groups(len(leaves)), dict[tuple[bool, str], int]()
     for leaf, sample in zip(leaves.tolist(), dataset.samples, strict=True):
         if sample.group:
-            groups.join(first_leaf.setdefault(name_key(sample.group), leaf), leaf)
+            groups.join(first_leaf.setdefault((False, name_key(sample.group)), leaf), leaf)
+        if came := origin(sample.path):
+            groups.join(first_leaf.setdefault((True, came[0]), leaf), leaf)
     return groups.numbers()[leaves]
 
 

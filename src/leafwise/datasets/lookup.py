@@ -4,10 +4,11 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from leafwise.datasets.dataset import Dataset, Sample, part_in
 from leafwise.errors import LeafwiseError, listing
+from leafwise.images.envi import DATA_SUFFIXES
 from leafwise.images.find import photos_under
 
 
@@ -28,6 +29,8 @@ class PhotoIndex:
     def find(self, written: str, by_folder: bool = False) -> list[Path]:
         """The photos whose paths end most like this one: tables often carry another computer's folders."""
         parts = _parts(written)
+        if (name := PurePosixPath(parts[-1])).suffix in DATA_SUFFIXES:  # A cube is listed by its header.
+            parts = *parts[:-1], f"{name.stem}.hdr"
         endings = [parts[start:] for start in range(len(parts))]
         # A missing `rust/1.jpg` must not become `healthy/1.jpg`.
         if len(parts) > 1 and (by_folder or self.has_folder_of(written)):

@@ -13,7 +13,9 @@ MASK_FOLDER = re.compile(
     r"(.*_)?(masks?|annotations?)|labels?|anns?|gt|ground_?truth|seg|segmentations?(_?class(_?png)?)?"
     r"|掩膜|掩码|标注"
 )
-_OTHER_FOLDER = re.compile(r"(.*_)?(images?|imgs?|photos?|jpe?g(images)?|xmls?|jsons?|txts?)|图片|图像|原图")
+_OTHER_FOLDER = re.compile(
+    r"(.*_)?(images?|imgs?|photos?|jpe?g(images)?|xmls?|jsons?|txts?)|capture|cubes?|图片|图像|原图"
+)
 _MASK_ENDING = re.compile(r"(.+?)[_.](mask|label|pseudo|gt|seg|掩膜)")
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from leafwise.datasets.challenger import name_classes, read_challenger
+from leafwise.datasets.cutouts import with_listed_groups
 from leafwise.datasets.dataset import Dataset
 from leafwise.datasets.folders import read_folders
 from leafwise.datasets.pairing import MASK_FOLDER
@@ -13,6 +14,7 @@ from leafwise.datasets.table import read_table
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike
 from leafwise.names import name_key
+from leafwise.severity.scales import is_resistance
 
 
 def read_dataset(
@@ -37,7 +39,11 @@ def read_dataset(
         dataset = reader(Path(labels), root)
     if class_names is not None:
         dataset = name_classes(dataset, Path(class_names))
-    dataset = _one_spelling(dataset)
+    dataset = _one_spelling(with_listed_groups(dataset, root))
+    if is_resistance(dataset.classes) and not any(sample.grade for sample in dataset.samples):
+        dataset = replace(
+            dataset, samples=[replace(sample, grade=sample.label) for sample in dataset.samples]
+        )
     if unreadable := [name for name in dataset.classes if name.encode(errors="replace").decode() != name]:
         raise LeafwiseError(
             f"These folder names are not in this computer's encoding: {listing(unreadable)}. Rename them, "

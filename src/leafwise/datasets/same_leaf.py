@@ -15,6 +15,7 @@ import numpy as np
 from leafwise.arrays import Flags, Floats, Ints, Pixels, unit_rows
 from leafwise.datasets.groups import Groups
 from leafwise.images.landmarks import Landmarks
+from leafwise.names import name_key
 from leafwise.parallel import ordered_map
 from leafwise.progress import SILENT, Progress
 
@@ -83,6 +84,26 @@ def originals(fingerprints: Floats, known: Floats) -> Ints:
     places, distances = _nearest(fingerprints, known, SILENT, skip_self=False)
     close = (distances[:, 0] < _CERTAIN_RATIO * distances[:, -1]) | (distances[:, 0] < _CERTAIN_DISTANCE)
     return np.where(close, places[:, 0], -1)
+
+
+def twins(fingerprints: Floats, paths: Sequence[Path], known: Floats, known_paths: Sequence[Path]) -> Ints:
+    """`originals`, and also photos of the same name that are framed anew.
+
+    Names alone prove nothing, since `1.jpg` may be another leaf in another folder. They count only where
+    most namesakes are also each other's nearest.
+    """
+    found, places = originals(fingerprints, known), defaultdict(list)
+    for place, path in enumerate(known_paths):
+        places[name_key(path.stem)].append(place)
+    if len(known) < 2:
+        return found
+    nearest = _nearest(fingerprints, known, SILENT, skip_self=False)[0][:, 0]
+    namesakes = [places[name_key(path.stem)] for path in paths]
+    agree = np.array([best in own for best, own in zip(nearest.tolist(), namesakes, strict=True)])
+    if agree.sum() <= sum(map(bool, namesakes)) / 2:
+        return found
+    only = np.array([own[0] if len(own) == 1 else -1 for own in namesakes])
+    return np.where(found >= 0, found, np.where(agree, nearest, only))
 
 
 def _nearest(photos: Floats, known: Floats, progress: Progress, skip_self: bool) -> tuple[Ints, Floats]:

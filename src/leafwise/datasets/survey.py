@@ -11,10 +11,12 @@ from PIL import Image
 
 from leafwise.arrays import Floats, Ints, Pixels
 from leafwise.datasets.dataset import Dataset
-from leafwise.datasets.same_leaf import group_leaves
+from leafwise.datasets.same_leaf import group_leaves, twins
 from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.images.background import border_colours
-from leafwise.images.decode import fit, read_picture_and_size
+from leafwise.images.cube import Cube
+from leafwise.images.cube_files import contents_of
+from leafwise.images.decode import cube_behind, fit, read_picture_and_size
 from leafwise.images.quality import blurriness, highlight
 from leafwise.images.store import PixelStore
 from leafwise.parallel import ordered_map
@@ -41,10 +43,22 @@ class Survey:
     leaves: Ints
     """A number shared by the photos that show one leaf."""
 
+    def twins_in(self, other: "Survey") -> Ints:
+        """For each photo: the other survey's of the same leaf, or -1."""
+        own, theirs = ([sample.path for sample in each.dataset.samples] for each in (self, other))
+        return twins(self.fingerprints, own, other.fingerprints, theirs)
+
 
 def file_digest(path: Path) -> int:
-    with path.open("rb") as stream:
+    with contents_of(path).open("rb") as stream:
         return int.from_bytes(hashlib.file_digest(stream, "sha256").digest()[:8], signed=True)
+
+
+def _cube_fingerprint(cube: Cube, width: int) -> Floats:
+    """Only copies share one, turned or not: leaves that look alike may still differ in their spectra."""
+    values = np.concatenate([chunk.ravel() for _, chunk in cube.chunks(np.array([cube.shape[2] // 2]))])
+    seed = int.from_bytes(hashlib.sha256(np.sort(values).tobytes()).digest())
+    return np.random.default_rng(seed).standard_normal(width, np.float32) / np.float32(width**0.5)
 
 
 def survey_photos(
@@ -74,7 +88,11 @@ def survey_photos(
         pixels = fit(picture, matcher_hw)
         seen = matcher(pixels)
         measures = border_colours(pixels), blurriness(pixels), highlight(pixels), sides[1]
-        return row, file_digest(path), seen["fingerprint"].copy(), seen["appearance"].copy(), *measures
+        cube = cube_behind(picture)
+        fingerprint = (
+            _cube_fingerprint(cube, len(seen["fingerprint"])) if cube else seen["fingerprint"].copy()
+        )
+        return row, file_digest(path), fingerprint, seen["appearance"].copy(), *measures
 
     def grey(sample: int) -> Pixels:
         """In the photo's own shape, or a turned copy would come out sheared."""

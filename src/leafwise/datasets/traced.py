@@ -2,22 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import compress
-from os.path import commonpath
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from leafwise.arrays import Pixels
 from leafwise.datasets.dataset import Dataset, Sample, part_in
+from leafwise.datasets.drawings import ANNOTATION_SUFFIXES, Tracing, find_drawings
 from leafwise.datasets.legend import Legend, make_legend
-from leafwise.datasets.lookup import PhotoIndex
 from leafwise.datasets.pairing import class_folders, pair_by_name, split_masks
 from leafwise.datasets.raster import LeafFinder, drawn_boxes, drawn_roles, mask_roles
-from leafwise.datasets.rows import read_text
-from leafwise.datasets.shapes import Drawing, read_drawings
+from leafwise.datasets.shapes import Drawing
 from leafwise.errors import LeafwiseError, PhotoError, listing
 from leafwise.files import PathLike
 from leafwise.images.decode import read_frame
@@ -25,18 +22,8 @@ from leafwise.images.find import PHOTO_SUFFIXES, files_under, subfolders
 from leafwise.metrics.detection import Named
 from leafwise.severity.leaf_map import LEAF, LESION, ROLES, regions_of
 
-# A mask's path, shapes, or why the file of shapes cannot be read.
-Tracing = Path | Drawing | str
-
-# Where a photo has several, the more exact wins.
-_SHAPE_SUFFIXES = (".json", ".xml", ".txt")
 # Fewer mask pixels than this are a slip of the brush.
 _LEAST_SPOT = 9
-_NAME_LISTS = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
-
-
-class _YoloData(msgspec.Struct):
-    names: list[str | int] | dict[int, str | int]
 
 
 @dataclass(frozen=True)
@@ -105,9 +92,9 @@ def find_traced(
     root = Path(data)
     if not root.is_dir():
         return None
-    files = files_under(root, {*PHOTO_SUFFIXES, *_SHAPE_SUFFIXES, ".names", ".yaml"})
+    files = files_under(root, {*PHOTO_SUFFIXES, *ANNOTATION_SUFFIXES})
     photos, masks = split_masks([path for path in files if path.suffix.lower() in PHOTO_SUFFIXES], root)
-    tracings, strays = _drawings(photos, files, root)
+    tracings, strays = find_drawings(photos, root, files)
     for photo, own in pair_by_name(photos, masks, root).items():
         if len(own) > 1:
             raise LeafwiseError(f"{photo} has several masks: {listing(own, 3)}. Keep one.")
@@ -134,62 +121,3 @@ def read_traced(data: PathLike, legend: Mapping[str, str] | None = None) -> Trac
         f"{data} is not a folder of traced photos. Each needs a mask (images/1.jpg and masks/1.png), or a "
         "LabelMe, COCO, Pascal VOC or YOLO annotation."
     )
-
-
-def _drawings(photos: list[Path], files: list[Path], root: Path) -> tuple[dict[Path, Tracing], list[str]]:
-    """(each photo's, what names no photo)"""
-    candidates = [path for suffix in _SHAPE_SUFFIXES for path in files if path.suffix.lower() == suffix]
-    if not candidates:
-        return {}, []
-    paired = pair_by_name(photos, candidates, root)
-    lists = [path for name in _NAME_LISTS for path in files if path.name.lower() == name]
-
-    @cache
-    def names_for(folder: Path) -> list[str]:
-        """From the nearest list: each batch may number its classes in its own way."""
-        nearest = max(
-            lists, key=lambda p: (len(Path(commonpath([p, folder])).parts), -len(p.parts)), default=None
-        )
-        return _yolo_names(nearest) if nearest else []
-
-    found: dict[Path, Tracing] = {}
-    for photo, own in paired.items():
-        try:
-            drawings = (
-                read_drawings(f, names_for(f.parent) if f.suffix.lower() == ".txt" else []) for f in own
-            )
-            if isinstance(drawing := next(filter(None, drawings), None), Drawing):
-                found[photo] = drawing
-        except LeafwiseError as error:
-            found[photo] = str(error)
-    claimed, strays = {file for own in paired.values() for file in own}, []
-    index, shared = PhotoIndex(photos, root), dict[Path, Drawing]()
-    for file in (path for path in candidates if path.suffix.lower() == ".json" and path not in claimed):
-        try:
-            coco = read_drawings(file, [])
-        except LeafwiseError as error:
-            strays.append(str(error))
-            continue
-        for name, drawing in coco.items() if isinstance(coco, dict) else ():
-            matches = index.find(name)
-            # Each split's file often names its photos without their folder.
-            matches = [p for p in matches if len(matches) == 1 or p.is_relative_to(file.parent)]
-            if len(matches) > 1:
-                raise LeafwiseError(f"{file}: '{name}' could be any of {listing(matches, 3)}.")
-            if not matches:
-                strays.append(f"{file}: {name}")
-            elif (first := shared.setdefault(matches[0], drawing)) is not drawing:  # A file for each disease.
-                if first.size_wh != drawing.size_wh:
-                    raise LeafwiseError(f"{file} gives '{name}' another size than an earlier file does.")
-                shared[matches[0]] = replace(first, shapes=first.shapes + drawing.shapes)
-    return {**shared, **found}, strays
-
-
-def _yolo_names(path: Path) -> list[str]:
-    if path.suffix.lower() != ".yaml":
-        return [line.strip() for line in read_text(path).strip().splitlines()]
-    try:
-        names = msgspec.yaml.decode(read_text(path), type=_YoloData, strict=False).names
-    except msgspec.MsgspecError as error:
-        raise LeafwiseError(f"{path} has no list of class names: {error}.") from error
-    return [str(names[n]) for n in (sorted(names) if isinstance(names, dict) else range(len(names)))]

@@ -3,14 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from leafwise.datasets.cutouts import origin
 from leafwise.datasets.lookup import PhotoIndex
 from leafwise.datasets.rows import PHOTO_HEADER, Headed, plain_number, read_headed
 from leafwise.datasets.saved_results import LEAF_HEADER, SavedResult, leaf_number
 from leafwise.errors import LeafwiseError, listing
+from leafwise.files import portable_name
+from leafwise.images.envi import DATA_SUFFIXES
+from leafwise.images.find import PHOTO_SUFFIXES
 from leafwise.names import name_key, number_in
 from leafwise.severity.summary import Date
 
@@ -92,6 +96,7 @@ def read_sheet(path: Path, by: Sequence[str], date_column: str | None) -> Sheet:
 
 def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResult, SheetRow]], list[str]]:
     """(each leaf with its row, a line for each row or result that is left out)"""
+    results, sheet = _by_source(results, sheet)
     by_photo: defaultdict[Path, list[SavedResult]] = defaultdict(list)
     for result in results:
         by_photo[Path(result.path)].append(result)
@@ -124,6 +129,26 @@ def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResu
         joined += pairs
         unjoined += left_out
     return joined, unjoined
+
+
+def _by_source(results: list[SavedResult], sheet: Sheet) -> tuple[list[SavedResult], Sheet]:
+    """Results for cutouts as those of their sources' leaves, unless the sheet names the cutouts."""
+    origins = [origin(result.path) for result in results]
+    if not all(origins) or any(origin(row.photo) for row in sheet.rows):
+        return results, sheet
+
+    def bare(written: str) -> str:
+        *folders, name = re.split(r"[\\/]", written)
+        has_suffix = Path(name).suffix.lower() in (*PHOTO_SUFFIXES, *DATA_SUFFIXES)
+        return "/".join([*folders, portable_name(Path(name).stem if has_suffix else name)])
+
+    return [
+        replace(r, path=came[0], leaf=came[1]) for r, came in zip(results, origins, strict=True) if came
+    ], replace(
+        sheet,
+        rows=[replace(row, photo=bare(row.photo)) for row in sheet.rows],
+        blank_leaves=[(bare(written), leaf) for written, leaf in sheet.blank_leaves],
+    )
 
 
 def _join_photo(

@@ -7,7 +7,7 @@ import cv2
 import msgspec
 import numpy as np
 
-from leafwise.arrays import Pixels
+from leafwise.arrays import Input, Pixels
 from leafwise.images.background import swap_background
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
@@ -39,10 +39,15 @@ class Augmentation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Share of views that are blurred or made noisy."""
 
 
-def augment(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: tuple[int, int]) -> Pixels:
+def augment(pixels: Input, how: Augmentation, rng: np.random.Generator, size_hw: tuple[int, int]) -> Input:
+    """A cube's pixels are only moved about: any other change would make a spectrum that no leaf has."""
+    if pixels.dtype != np.uint8:
+        places = np.arange(pixels.shape[0] * pixels.shape[1], dtype=np.float32).reshape(pixels.shape[:2])
+        moved = _move(places, how, rng, size_hw, cv2.INTER_NEAREST)
+        return pixels.reshape(places.size, -1)[moved.astype(np.intp)]
     if rng.random() < how.background and (swapped := swap_background(pixels, rng)) is not None:
         pixels = swapped
-    return recoloured_and_degraded(_move(pixels, how, rng, size_hw), how, rng)
+    return recoloured_and_degraded(_move(pixels, how, rng, size_hw, cv2.INTER_LINEAR), how, rng)
 
 
 def recoloured_and_degraded(view: Pixels, how: Augmentation, rng: np.random.Generator) -> Pixels:
@@ -67,7 +72,9 @@ def noise(pixels: Pixels, sigma: float, rng: np.random.Generator) -> Pixels:
     return np.clip(pixels + grain, 0, 255).astype(np.uint8)
 
 
-def _move(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: tuple[int, int]) -> Pixels:
+def _move(
+    pixels: Input, how: Augmentation, rng: np.random.Generator, size_hw: tuple[int, int], sampling: int
+) -> Input:
     source_wh, target_wh = np.array(pixels.shape[1::-1]), np.array(size_hw[::-1])
     angle = math.radians(rng.uniform(-how.rotate, how.rotate))
     mirror = 1
@@ -83,7 +90,7 @@ def _move(pixels: Pixels, how: Augmentation, rng: np.random.Generator, size_hw: 
     linear = np.array([[cos * mirror, -sin], [sin * mirror, cos]]) * kept[:, None] * source_wh / target_wh
     centre = (source_wh - 1) / 2 + rng.uniform(-1, 1, 2) * source_wh * (abs(1 - kept) / 2 + how.shift)
     target_to_source = np.column_stack([linear, centre - linear @ (target_wh - 1) / 2])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    flags = sampling | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(
         pixels, target_to_source, size_hw[::-1], flags=flags, borderMode=cv2.BORDER_REFLECT
     )

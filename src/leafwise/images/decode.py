@@ -1,10 +1,14 @@
-"""A file, bytes, PIL image or array into the upright RGB picture that a person sees."""
+"""A file, bytes, PIL image or array into the upright RGB picture that a person sees.
+
+A cube's picture is its rendering, which carries the cube along.
+"""
 
 import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +17,11 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from leafwise.arrays import Floats, Pixels
 from leafwise.errors import PhotoError
 from leafwise.files import PathLike
+from leafwise.images.cube import Cube
+from leafwise.images.cube_files import open_cube
+from leafwise.images.spectra import rendered, shows_true_colour
 
-Photo = PathLike | bytes | Image.Image | np.ndarray[Any, Any]
+Photo = PathLike | bytes | Image.Image | np.ndarray[Any, Any] | Cube
 
 MAX_PIXELS = 300_000_000
 FULL_SIZE = 10**6
@@ -27,6 +34,7 @@ _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
 _OTHER_FORMATS = ("HEIF", "WEBP", "TIFF", "AVIF")
 # JPEG's shrinking decoder is coarse; leaving the last step to `resize` keeps it close to a full decode.
 _DRAFT_MARGIN = 1.15
+_CUBE = "leafwise cube"
 _ORIENTATION = 0x0112
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
 
@@ -66,6 +74,13 @@ def read_picture(photo: Photo, at_least: int) -> Image.Image:
 def read_picture_and_size(photo: Photo, at_least: int) -> tuple[Image.Image, tuple[int, int]]:
     """`read_picture`, and the photo's full (long side, short side)."""
     with _as_photo_errors():
+        if cube := read_cube(photo):
+            if cube.shape[0] * cube.shape[1] > MAX_PIXELS:
+                raise PhotoError(_TOO_LARGE)
+            picture = Image.fromarray(rendered(cube))
+            picture.info[_CUBE] = cube
+            return picture, _sides(picture)
+        assert not isinstance(photo, Cube)
         if isinstance(photo, np.ndarray | Image.Image):
             image = _from_array(photo) if isinstance(photo, np.ndarray) else photo
             return _as_seen(ImageOps.exif_transpose(image)), _sides(image)
@@ -75,6 +90,33 @@ def read_picture_and_size(photo: Photo, at_least: int) -> tuple[Image.Image, tup
                 image.draft(None, (int(at_least * _DRAFT_MARGIN),) * 2)
             ImageOps.exif_transpose(image, in_place=True)
             return _as_seen(image), sides
+
+
+def read_cube(photo: Photo) -> Cube | None:
+    """None for what is no cube. No values are read yet."""
+    with _as_photo_errors():
+        if isinstance(photo, np.ndarray):
+            return Cube.of(photo) if photo.ndim == 3 and photo.shape[2] > 4 else None
+        if isinstance(photo, str | os.PathLike):
+            return open_cube(Path(photo))
+        return photo if isinstance(photo, Cube) else None
+
+
+def cube_behind(picture: Image.Image) -> Cube | None:
+    return picture.info.get(_CUBE)
+
+
+def require_true_colour(picture: Image.Image) -> None:
+    """For a model of photos."""
+    if not (cube := cube_behind(picture)):
+        return
+    if (places := cube.wavelengths_nm) is None:
+        raise PhotoError("a cube that names no wavelengths, so a model of photos cannot see its colours")
+    if not shows_true_colour(places):
+        raise PhotoError(
+            f"a cube from {places.min():.0f} to {places.max():.0f} nm, and a model of photos needs "
+            "blue, green and red: 490 to 620 nm or more"
+        )
 
 
 def read_mask(path: PathLike) -> Pixels:
@@ -87,6 +129,8 @@ def read_mask(path: PathLike) -> Pixels:
 
 
 def read_frame(path: PathLike) -> Frame:
+    if cube := read_cube(path):
+        return Frame((cube.shape[1], cube.shape[0]), 1)
     with _as_photo_errors(), _open(path) as image:
         orientation = image.getexif().get(_ORIENTATION, 1)
         # Pillow gives a TIFF's size as it is once upright.
@@ -113,14 +157,14 @@ def _as_photo_errors() -> Iterator[None]:
 def read_sides(path: PathLike) -> tuple[int, int] | None:
     """(long side, short side) from the header alone; None if it cannot be read."""
     try:
-        with _open(path) as image:
-            return _sides(image)
-    except Exception:  # Reported when the photo is decoded.
+        width, height = read_frame(path).stored_wh
+        return max(width, height), min(width, height)
+    except PhotoError:  # Reported when the photo is decoded.
         return None
 
 
 def fit(picture: Image.Image, size_hw: tuple[int, int]) -> Pixels:
-    """The one preprocessing, for training and inference: the whole picture, stretched to (H, W, 3)."""
+    """The whole picture, stretched to (H, W, 3)."""
     return np.asarray(fitted(picture, size_hw))
 
 

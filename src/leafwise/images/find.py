@@ -1,4 +1,4 @@
-"""Finding photos on disk."""
+"""Finding photos and cubes on disk."""
 
 import glob
 import os
@@ -9,12 +9,15 @@ import numpy as np
 from PIL import Image
 
 from leafwise.errors import LeafwiseError
+from leafwise.images.cube import Cube
+from leafwise.images.cube_files import CUBE_SUFFIXES, TIFF_SUFFIXES
 from leafwise.images.decode import Photo
+from leafwise.images.envi import DATA_SUFFIXES, REFERENCES, header_for
 from leafwise.names import natural_key
 
 PHOTO_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .bmp .gif .webp .tif .tiff .heic .heif .avif".split()  # noqa: SIM905
-)
+).union(CUBE_SUFFIXES)
 
 
 def is_clutter(name: str) -> bool:
@@ -50,14 +53,50 @@ def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
-        paths = (Path(parent, name) for name in sorted(files, key=natural_key) if not is_clutter(name))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
+        paths = [Path(parent, name) for name in sorted(files, key=natural_key) if not is_clutter(name)]
+        if captured := _captured(Path(parent), folders):
+            # The rest of a capture's folder is the camera's own previews and records.
+            folders.clear()
+            paths = [*captured, *(path for path in paths if path.suffix.lower() not in PHOTO_SUFFIXES)]
+        found += [path for path in _one_for_each_cube(paths) if path.suffix.lower() in suffixes]
     return found
+
+
+def _captured(folder: Path, children: list[str]) -> list[Path]:
+    """The cube, if this is the folder of one capture by a Specim camera."""
+    if "capture" in children and (headers := sorted(folder.glob("capture/*.hdr"))):
+        return [path for path in headers if not is_clutter(path.name)]
+    return sorted(folder.glob("results/REFLECTANCE_*.hdr")) if "results" in children else []
+
+
+def _one_for_each_cube(paths: list[Path]) -> list[Path]:
+    """Without references, a picture that lies beside its cube, or a header that only describes a TIFF."""
+    cubes = [path for path in paths if path.suffix.lower() in CUBE_SUFFIXES]
+    if not cubes:
+        return paths
+    stems, names = {name for path in cubes for name in (path.stem, Path(path.stem).stem)}, set(paths)
+    described = {
+        header_for(path)
+        for path in paths
+        if path.suffix.lower() in (".npy", *TIFF_SUFFIXES)
+        and not any(path.with_suffix(s) in names for s in ("", *DATA_SUFFIXES))
+    }
+
+    def is_spare(path: Path) -> bool:
+        suffix = path.suffix.lower()
+        if suffix == ".hdr":
+            return path in described or path.name.lower().startswith(REFERENCES)
+        is_picture = (
+            suffix in PHOTO_SUFFIXES and suffix != ".npy" and header_for(path) not in described - {None}
+        )
+        return is_picture and path.stem in stems
+
+    return [path for path in paths if not is_spare(path)]
 
 
 def expand(photos: Photo | Iterable[Photo]) -> list[Photo]:
     """One photo or many, with folders and wildcards (which Windows shells leave to us) opened out."""
-    single = isinstance(photos, str | bytes | os.PathLike | Image.Image) or (
+    single = isinstance(photos, str | bytes | os.PathLike | Image.Image | Cube) or (
         isinstance(photos, np.ndarray) and photos.ndim != 4
     )
     expanded: list[Photo] = []
@@ -80,5 +119,7 @@ def _expand_path(text: str) -> list[Photo]:
             expanded += photos_under(Path(match)) or ([match] if match == text else [])
         elif match == text or Path(match).suffix.lower() in PHOTO_SUFFIXES:
             expanded.append(match)
+        elif Path(match).suffix.lower() in DATA_SUFFIXES and (header := header_for(Path(match))):
+            expanded.append(header)
     # `**` matches a folder and also what is in it.
     return list({Path(photo): photo for photo in expanded}.values()) or [text]

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from leafwise.arrays import Pixels
+from leafwise.arrays import Input
 
 MEMORY_BYTES = 512 * 2**20
 
@@ -19,23 +19,23 @@ class PixelStore:
 
     def __init__(self, shape: tuple[int, ...], count: int, folder: Path | None = None) -> None:
         self.shape = shape
-        self._places: dict[int, tuple[int, tuple[int, ...]]] = {}
+        self._places: dict[int, tuple[int, tuple[int, ...], np.dtype]] = {}
         self._lock = threading.Lock()
         self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES, dir=str(folder) if folder else None)  # noqa: SIM115
         if count * math.prod(shape) > MEMORY_BYTES:
             self._file.rollover()
 
-    def __setitem__(self, index: int, pixels: Pixels) -> None:
+    def __setitem__(self, index: int, pixels: Input) -> None:
         with self._lock:
-            self._places[index] = self._file.seek(0, io.SEEK_END), pixels.shape
+            self._places[index] = self._file.seek(0, io.SEEK_END), pixels.shape, pixels.dtype
             self._file.write(pixels.tobytes())
 
-    def __getitem__(self, index: int) -> Pixels:
-        start, shape = self._places[int(index)]
+    def __getitem__(self, index: int) -> Input:
+        start, shape, kind = self._places[int(index)]
         with self._lock:
             self._file.seek(start)
-            data = self._file.read(math.prod(shape))
-        return np.frombuffer(data, np.uint8).reshape(shape)
+            data = self._file.read(math.prod(shape) * kind.itemsize)
+        return np.frombuffer(data, kind).reshape(shape)
 
     def __enter__(self) -> Self:
         return self

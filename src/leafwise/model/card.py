@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from leafwise.images.framing import Framing
+from leafwise.images.spectra import Spectrum
 from leafwise.metrics.agreement import MeasuringScores
 from leafwise.metrics.scores import Scores
 
@@ -151,6 +153,8 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     classes: Annotated[tuple[ClassInfo, ...], msgspec.Meta(min_length=2)]
     grades: tuple[str, ...] = ()
     bands: tuple[str, ...] = ("red", "green", "blue")
+    spectrum: Spectrum | None = None
+    """Where the model reads cubes."""
     input_hw: tuple[Side, Side]
     trim: bool = False
     """Whether uniform borders are cut off a photo first."""
@@ -184,6 +188,10 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
         detects = bool(self.measuring and self.measuring.detecting)
         if detects != bool(grading.fusion) or (grading.source in ("detector", "fusion") and not detects):
             raise ValueError("fusion needs a detector")
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.input_hw, self.trim, self.spectrum)
 
     @property
     def labels(self) -> list[str]:

@@ -9,12 +9,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image
 
-from leafwise.arrays import Flags, Pixels
+from leafwise.arrays import Flags
 from leafwise.errors import PhotoError
 from leafwise.files import PathLike
-from leafwise.images.decode import FULL_SIZE, Photo, fit, fitted, halved, path_of, read_picture
+from leafwise.images.decode import (
+    FULL_SIZE,
+    Photo,
+    fitted,
+    halved,
+    path_of,
+    read_picture,
+    require_true_colour,
+)
 from leafwise.images.find import expand
-from leafwise.images.trim import trimmed
 from leafwise.language import Words
 from leafwise.metrics.scores import NO_GRADE, STATUSES
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, open_model
@@ -62,7 +69,7 @@ class Model:
         graph = file.read(GRAPH)
         try:
             self.graph = Graph(graph)
-            trial = self.graph(np.zeros((*self.card.input_hw, 3), np.uint8))
+            trial = self.graph(np.zeros(card.framing.shape, np.uint8))
             self.judge(trial, np.ones(len(self._labels), bool))
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise damaged(file.path, error) from error
@@ -95,17 +102,12 @@ class Model:
 
         return Measurer(self.file)
 
-    def framed(self, picture: Image.Image) -> Image.Image:
-        """The part of a picture that the model looks at."""
-        return trimmed(picture) if self.card.trim else picture
-
-    def pixels(self, photo: Photo) -> Pixels:
-        """The graph's input."""
-        return fit(self.framed(read_picture(photo, max(self.card.input_hw))), self.card.input_hw)
-
     def look_at(self, picture: Image.Image) -> Outputs:
         """The outputs that a diagnosis rests on."""
-        view = fitted(self.framed(picture), self.card.input_hw)
+        framing = self.card.framing
+        if framing.spectrum:
+            return self.graph(framing(picture))
+        view = fitted(framing.part(picture), framing.input_hw)
         # A larger photo has finer spots to lose, and takes longer to decode than to look at properly.
         if self.card.glance is not None and max(picture.size) <= max(view.size):
             glance = self.graph(halved(view))
@@ -119,6 +121,7 @@ class Model:
             return Look(self.look_at(picture))
         from leafwise.model.measurer import lesions_of, sighting
 
+        require_true_colour(picture)
         leaves = self.measurer.finder.leaves_or_none(picture)
         seen, sources = sighting(leaves), None
         if not self.classifies:
@@ -174,10 +177,11 @@ class Model:
     def _look(self, photo: Photo) -> tuple[str | None, Look | PhotoError]:
         path = path_of(photo)
         try:
-            picture = read_picture(photo, self.at_least)
+            if self.classifies and self.card.spectrum and not self._measures:  # It needs no rendering.
+                return path, Look(self.graph(self.card.framing.read(photo)))
+            return path, self.examine(read_picture(photo, self.at_least))
         except PhotoError as error:
             return path, PhotoError(str(error))  # A fresh one, without the decoder's frames and pixels.
-        return path, self.examine(picture)
 
     def _describe(
         self, path: str | None, look: Look | PhotoError, allowed: Flags | None, words: Words

@@ -3,13 +3,12 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
 import onnx
 
 from leafwise.model.head import Dense
 from leafwise.model.runtime import Graph
 
-_PRODUCTS = ("Conv", "Gemm", "MatMul")
+_PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
 class Cost(NamedTuple):
@@ -35,10 +34,13 @@ def network_cost(trunk: bytes, classes: Dense, input_hw: tuple[int, int]) -> Cos
             onnx.helper.make_node("Flatten", [f"{name}/sides"], [f"{name}/shape"], axis=0)
         )
         model.graph.output.add().name = f"{name}/shape"
-    shapes = Graph(model.SerializeToString())(np.zeros((*input_hw, 3), np.uint8))
+    graph = Graph(model.SerializeToString())
+    shapes = graph(graph.blank(input_hw))
 
     def multiply_adds(node: onnx.NodeProto) -> int:
         left, right, result = (shapes[f"{name}/shape"].tolist() for name in (*node.input[:2], node.output[0]))
+        if node.op_type == "ConvTranspose":
+            return math.prod(left) * math.prod(right[1:])
         return math.prod(result) * (math.prod(right[1:]) if node.op_type == "Conv" else left[-1])
 
     total = sum(map(multiply_adds, products)) + sum(layer.weights.size for layer in classes.layers)

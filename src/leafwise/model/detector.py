@@ -11,13 +11,13 @@ from leafwise.model.card import Detecting
 from leafwise.model.finder import Finder, NoLeafError, view_of
 from leafwise.model.runtime import Graph
 from leafwise.model.segmenter import Segmenter
-from leafwise.severity.boxes import BoxedLeaf, Boxes, box_areas
+from leafwise.severity.boxes import BoxedLeaf, Boxes, box_areas, overlaps
 from leafwise.severity.layout import Box, reading_order
 from leafwise.severity.leaf_map import LeafMap
 
 STRIDE = 32
 _MOST_OVERLAP = 0.4
-_MOST_CANDIDATES, _MOST_BOXES = 10_000, 1000
+_MOST_CANDIDATES, _MOST_BOXES = 5000, 600
 _WHOLE, _NO_CHANCE = np.ones((1, 1), bool), np.zeros((1, 1), np.float32)
 
 
@@ -61,7 +61,9 @@ class Detector(Finder):
         side = math.sqrt((subject[2] - subject[0]) * (subject[3] - subject[1]))
         view = view_of(picture, window, self.how.size / side, STRIDE)
         found, (corner, far) = self.graph(view), np.reshape(window, (2, 2))
-        likely = np.flatnonzero(found["scores"].max(axis=0) >= self.how.least_score)
+        scores = found["scores"].max(axis=0)
+        likely = np.flatnonzero(scores >= self.how.least_score)
+        likely = likely[np.argsort(-scores[likely], kind="stable")[:_MOST_CANDIDATES]]
         points = found["boxes"][:, likely].T.reshape(-1, 2, 2) * (far - corner) / view.shape[1::-1] + corner
         points = points.clip(corner, far)
         boxes = Boxes(points.reshape(-1, 4), found["scores"][:, likely].T)
@@ -71,14 +73,12 @@ class Detector(Finder):
         """Non-maximum suppression, across labels: a lesion has one disease."""
         xywh = np.hstack([boxes.xyxy[:, :2], boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]])
         kept = cv2.dnn.NMSBoxes(
-            xywh.tolist(),
-            boxes.scores.max(axis=1).tolist(),
-            self.how.least_score,
-            _MOST_OVERLAP,
-            1,
-            _MOST_CANDIDATES,
+            xywh.tolist(), boxes.scores.max(axis=1).tolist(), self.how.least_score, _MOST_OVERLAP
         )
-        return boxes.where(np.array(kept, int)[:_MOST_BOXES])
+        best = boxes.where(np.array(kept, int)[:_MOST_BOXES])
+        # The boxes that one suppresses are further guesses at its corners, and steady them.
+        weights = (overlaps(best.xyxy, boxes.xyxy) > _MOST_OVERLAP) * boxes.scores.max(axis=1) ** 2
+        return Boxes(weights @ boxes.xyxy / weights.sum(axis=1, keepdims=True), best.scores)
 
     def _boxed(self, leaf: LeafMap, candidates: Boxes) -> BoxedLeaf:
         outline = {field.name: getattr(leaf, field.name) for field in fields(leaf)}

@@ -1,7 +1,7 @@
 """Building a classifier's ONNX graph from a trunk and a head.
 
-A trunk takes `pixels` (N, H, W, 3, uint8) and gives `maps` (N, C, h, w) and `features` (N, D), whose
-first C are the means of the maps.
+A trunk takes `pixels` (N, H, W, 3, uint8; or a cube's bands, float32) and gives `maps` (N, C, h, w) and
+`features` (N, D), whose first C are the means of the maps.
 """
 
 import math
@@ -29,8 +29,9 @@ class Builder:
         return cls(onnx.load_from_string(trunk), _HEAD)
 
     @classmethod
-    def for_pixels(cls, input_hw: tuple[int, int]) -> Self:
-        pixels = helper.make_tensor_value_info("pixels", TensorProto.UINT8, ["photos", *input_hw, 3])
+    def for_pixels(cls, input_hw: tuple[int, int], bands: int | None = None) -> Self:
+        kind = TensorProto.FLOAT if bands else TensorProto.UINT8
+        pixels = helper.make_tensor_value_info("pixels", kind, ["photos", *input_hw, bands or 3])
         graph, opsets = helper.make_graph([], "trunk", [pixels], []), [helper.make_opsetid("", OPSET)]
         return cls(helper.make_model_gen_version(graph, opset_imports=opsets), "trunk/")
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from leafwise.datasets.scale_table import ScaleLike, read_scale
 from leafwise.errors import LeafwiseError, PhotoError
-from leafwise.images.decode import FULL_SIZE, Photo, path_of, read_picture
+from leafwise.images.decode import FULL_SIZE, Photo, path_of, read_picture, require_true_colour
 from leafwise.images.find import expand
 from leafwise.language import Words
 from leafwise.model.archive import DETECTOR, SEGMENTER, ModelFile, damaged
@@ -103,7 +103,7 @@ class Measurer:
         def measure(job: tuple[int, Photo]) -> list[Measurement]:
             path = path_of(job[1])
             try:
-                picture = read_picture(job[1], FULL_SIZE)
+                require_true_colour(picture := read_picture(job[1], FULL_SIZE))
             except PhotoError as error:
                 return [Measurement(path, "error", message=str(error))]
             try:

@@ -3,9 +3,10 @@
 import time
 from statistics import median
 
+import numpy as np
 import onnxruntime
 
-from leafwise.arrays import Floats, Pixels
+from leafwise.arrays import Floats, Input
 
 
 class Graph:
@@ -19,13 +20,18 @@ class Graph:
             graph, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
         self._outputs = [output.name for output in self._session.get_outputs()]
+        (self._input,) = self._session.get_inputs()
+        self._kind = np.uint8 if self._input.type == "tensor(uint8)" else np.float32
 
-    def __call__(self, pixels: Pixels) -> dict[str, Floats]:
-        """Every output, by name, for one (H, W, 3) photo."""
-        values = self._session.run(self._outputs, {"pixels": pixels[None]})
+    def blank(self, size_hw: tuple[int, int]) -> Input:
+        return np.zeros((*size_hw, self._input.shape[3]), self._kind)
+
+    def __call__(self, pixels: Input) -> dict[str, Floats]:
+        """Every output, by name, for one (H, W, bands) photo or cube."""
+        values = self._session.run(self._outputs, {"pixels": pixels[None].astype(self._kind, copy=False)})
         return {name: value[0] for name, value in zip(self._outputs, values, strict=True)}
 
-    def milliseconds(self, pixels: Pixels) -> float:
+    def milliseconds(self, pixels: Input) -> float:
         """For one photo, on one core."""
         times = []
         for _ in range(7):

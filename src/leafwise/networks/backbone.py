@@ -20,6 +20,10 @@ class Backbone(OnPixels):
         super().__init__(body.pretrained_cfg)
         self.body = body
         self.fixed_size = bool(body.pretrained_cfg.get("fixed_input_size"))
+        self.stems = [
+            part for part in body.modules() if isinstance(part, nn.Conv2d) and part.in_channels == 3
+        ]
+        self.is_spectral = False
         tops = {name: top for name, top in body.named_children() if name in _TOPS}
         with torch.no_grad(), recording([part for top in tops.values() for part in top.modules()]) as calls:
             self.channels = self.eval()(torch.zeros(1, *input_hw, 3, dtype=torch.uint8)).shape[1]
@@ -27,6 +31,21 @@ class Backbone(OnPixels):
         for name, top in tops.items():
             if not any(part in calls for part in top.modules()):
                 setattr(body, name, nn.Identity())
+
+    def read_bands(self, mean: Tensor, std: Tensor) -> None:
+        """From now on the input is a cube, with bands of this mean and deviation.
+
+        Each third of the bands starts with the weights of one colour, the longest wavelengths with red's.
+        """
+        bands = len(mean)
+        thirds = nn.functional.interpolate(torch.eye(3).flip(0)[None], 3 * bands)[0].view(3, bands, 3).sum(2)
+        for stem in self.stems:
+            if stem.in_channels != bands:
+                spread = torch.einsum(
+                    "ocij,cb->obij", stem.weight.detach(), thirds / thirds.sum(1, keepdim=True)
+                )
+                stem.weight, stem.in_channels = nn.Parameter(spread.contiguous()), bands
+        self.mean, self.std, self.is_spectral = mean.view(1, -1, 1, 1), std.view(1, -1, 1, 1), True
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self._as_maps(self._run(pixels))
@@ -62,7 +81,11 @@ class Trunk(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         convolutions = (part for part in self.backbone.modules() if isinstance(part, nn.Conv2d))
-        strided = [c for c in convolutions if c.stride[0] > 1 and c.kernel_size[0] > 1 and c.in_channels > 3]
+        strided = [
+            c
+            for c in convolutions
+            if c.stride[0] > 1 and c.kernel_size[0] > 1 and c not in self.backbone.stems
+        ]
         with recording(strided[-2:]) as calls:
             maps = self.backbone(pixels)
         means = [nn.functional.adaptive_avg_pool2d(level, 1).flatten(1) for level in (maps, *calls.values())]

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from leafwise.networks.backbone import Backbone
 from leafwise.networks.units import OnPixels
 
 # In these blocks a norm that is declared after a convolution also runs right after it.
@@ -97,6 +98,9 @@ def freeze(backbone: OnPixels, share: float) -> None:
         block.eval().requires_grad_(False)
     for loose in backbone.body.parameters(recurse=False):  # A transformer's position embedding.
         loose.requires_grad_(not frozen)
+    if isinstance(backbone, Backbone) and backbone.is_spectral and share < 1:
+        for stem in backbone.stems:  # They alone can learn which bands matter.
+            stem.requires_grad_(True)
     if share:  # Pretrained depthwise kernels serve as they are, unless dilated, and are dear to train.
         for conv in filter(_is_slow_depthwise, backbone.modules()):
             if conv.dilation == (1, 1):

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-HOG, MOBILENEXT, CSP = "hog", "mobilenext", "csp"
+HOG, MOBILENEXT, MS_PLNET, CSP = "hog", "mobilenext", "ms-plnet", "csp"
 
 
 class Entry(NamedTuple):
@@ -19,6 +19,7 @@ BACKBONES = {
     "mobilenetv3-small": Entry("mobilenetv3_small_100.lamb_in1k", "Apache-2.0"),
     "mobilenetv3-large": Entry("mobilenetv3_large_100.ra_in1k", "Apache-2.0"),
     "mobilenext": Entry(MOBILENEXT, None),
+    "ms-plnet": Entry(MS_PLNET, None),
     "efficientnet-b0": Entry("efficientnet_b0.ra_in1k", "Apache-2.0"),
     "vgg16": Entry("vgg16.tv_in1k", "BSD-3-Clause"),
     "resnet34": Entry("resnet34.a1_in1k", "Apache-2.0"),

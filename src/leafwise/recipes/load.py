@@ -17,8 +17,8 @@ Settings = Mapping[str, object]
 
 _CHOICES = choices(Recipe)
 _ASIDE = ("pretraining", "segmenter", "detector")
-_LISTS_OF_NUMBERS = ("dense", "dilation")
-_MAY_BE_NONE = ("epochs", "glance", "teacher", "weight_decay")
+_LISTS_OF_NUMBERS = ("dense", "dilation", "between", "wavelengths")
+_MAY_BE_NONE = ("bins", "epochs", "glance", "teacher", "weight_decay")
 
 
 def load_recipe(recipe: PathLike, settings: Settings | None = None) -> Recipe:

@@ -47,6 +47,21 @@ class Network(Section, frozen=True):
         return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(plain, name)}
 
 
+class Bands(Section, frozen=True):
+    """Which of a cube's bands a new model reads."""
+
+    bins: Annotated[int, Meta(ge=1, le=4096)] | None = 32
+    """Neighbouring bands are averaged until about this many are left. With none, each stays."""
+    between: Annotated[tuple[Positive, ...], Meta(max_length=2)] = ()
+    """The first and last wavelength to use, in nanometres."""
+    wavelengths: Annotated[tuple[Positive, ...], Meta(max_length=4096)] = ()
+    """Just these, interpolated between the camera's."""
+
+    def __post_init__(self) -> None:
+        if len(self.between) == 1:
+            raise ValueError("between takes two wavelengths, as in 450,900")
+
+
 class Descent(Section, frozen=True):
     """What the gradient loop needs, whatever it teaches."""
 
@@ -138,21 +153,21 @@ class Segmenting(Descent, frozen=True):
 class Boxing(Descent, frozen=True):
     """How boxed lesions are learnt. An epoch is one patch for each photo."""
 
-    backbone: str = "mobilenetv3-large"
+    backbone: str = "mobilenetv3-small"
     """`csp`, or a convolutional timm model. Starting from a leafwise model keeps that model's."""
     pretrained: bool = True
     size: Annotated[int, Meta(ge=64, le=2048)] | None = None
     """The photo, or each leaf's box, gets `size` squared pixels. Unless given, it suits the lesions."""
-    patch: Annotated[int, Meta(ge=64, le=1024, multiple_of=32)] = 192
+    patch: Annotated[int, Meta(ge=64, le=1024, multiple_of=32)] = 288
     finest: bool = True
     """Whether there is an output at stride 4."""
     least_score: Annotated[float, Meta(ge=0.01, le=1)] = 0.25
     frozen: Share = 0.3
     learning_rate: Positive = 3e-3
-    batch_size: BatchSize = 16
-    mosaic: Share = 0.7
+    batch_size: BatchSize = 8
+    mosaic: Share = 0.5
     """Share of the patches that show four photos."""
-    zoom: Share = 0.4
+    zoom: Share = 0.3
     colour: Share = 0.25
     degrade: Share = 0.2
 
@@ -176,6 +191,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     """Folders of other labelled photos, to learn from first."""
     pretraining: Pretraining = Pretraining()
     network: Network = Network()
+    bands: Bands = Bands()
     augment: Augmentation = Augmentation()
     stages: Annotated[tuple[GradientStage | HeadStage, ...], Meta(min_length=1)]
     hard_samples: HardSamples = HardSamples()

@@ -43,7 +43,7 @@ class Evidence:
 
     def milliseconds_per_photo(self) -> float:
         """The network alone, on one core."""
-        return self.model.graph.milliseconds(self.model.pixels(self.samples[0].path))
+        return self.model.graph.milliseconds(self.model.card.framing.read(self.samples[0].path))
 
 
 def prediction_rows(

@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from leafwise.arrays import Floats
-from leafwise.images.decode import Photo, fit, lies_across, read_picture
+from leafwise.images.decode import Photo, lies_across, read_picture
 from leafwise.model.classifier import Model
 
 # Violet through red to yellow: none of them a leaf's green.
@@ -20,8 +20,11 @@ def thumbnail(photo: Photo, side: int) -> Image.Image:
 def explained(model: Model, photo: Photo, class_number: int, side: int) -> Image.Image:
     """Always from the full look: a glance's map is too coarse to find a lesion."""
     size = model.card.input_hw
-    picture = model.framed(read_picture(photo, max(side, *size)))
-    heat = model.graph(fit(picture, size))["heat"][class_number]
+    whole = read_picture(photo, max(side, *size))
+    picture, heat = (
+        model.card.framing.part(whole),
+        model.graph(model.card.framing(whole))["heat"][class_number],
+    )
     picture.thumbnail((side, side))
     return with_heat(picture, heat, size)
 

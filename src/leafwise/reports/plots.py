@@ -14,6 +14,7 @@ from leafwise.metrics.classification import accuracy_by_share_answered
 from leafwise.model.card import CurvePoint
 from leafwise.reports.evidence import Evidence
 from leafwise.reports.figures import GREEN, GREY, ORANGE, plot_style
+from leafwise.reports.spectra import spectra_figure
 from leafwise.severity.summary import GroupSummary
 
 _MOST_NAMED_CLASSES = 45
@@ -32,6 +33,8 @@ def draw_plots(evidence: Evidence, words: Words) -> dict[str, Figure]:
         if (by_grade := evidence.grade_confusion()).any():
             figures["grades"] = confusion_figure(by_grade, card.grades, words)
             figures["grades"].axes[0].set_ylabel(words("true_grade"))
+        if card.spectrum:
+            figures["spectra"] = spectra_figure(evidence, card.spectrum, words)
         if card.curve:
             by_epoch = any(stage["kind"] == "gradient" for stage in card.recipe["stages"])
             figures["learning"] = learning_figure(

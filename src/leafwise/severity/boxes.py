@@ -35,6 +35,13 @@ def box_areas(xyxy: Floats) -> Floats:
     return (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1)
 
 
+def overlaps(some: Floats, others: Floats) -> Floats:
+    """The IoU of each pair."""
+    sides = np.minimum(some[:, None, 2:], others[:, 2:]) - np.maximum(some[:, None, :2], others[:, :2])
+    shared = sides.clip(0).prod(axis=2)
+    return shared / (box_areas(some)[:, None] + box_areas(others) - shared)
+
+
 def union_area(xyxy: Floats) -> float:
     """Exact, however many overlap: their edges cut the plane into cells, each covered or not."""
     if len(xyxy) < 2:

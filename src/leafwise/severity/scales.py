@@ -17,6 +17,11 @@ SCALES = {
 DEFAULT_SCALE = "horsfall-barratt"
 RESISTANCE = ("HR", "R", "MR", "MS", "S", "HS")
 
+_RESISTANCE_NAMES = {
+    name: grade
+    for grade, chinese in zip(RESISTANCE, ("高抗", "抗 抗病", "中抗", "中感", "感 感病", "高感"), strict=True)
+    for name in (grade.lower(), *chinese.split())
+}
 _SEVERITY_WORDS = (
     "none healthy 无 健康 trace very_low very_mild 极轻 early 早期 初期 low light slight mild 轻 轻微 轻度 "
     "general 一般 medium middle moderate 中 中等 中度 中期 late 晚期 后期 high heavy serious severe "
@@ -86,6 +91,15 @@ def scale_of(pairs: Sequence[tuple[str, str]], source: str) -> Scale:
         raise LeafwiseError(f"{source}: the edges must rise from each grade to the next.")
     edges = (f"{step.grade}={'' if step.inclusive else '<'}{step.up_to:.12g}" for step in steps[:-1])
     return Scale(",".join([*edges, steps[-1].grade]), tuple(steps))
+
+
+def resistance_class(name: str) -> str | None:
+    """Of `RESISTANCE`, for its letters in either case or its Chinese name."""
+    return _RESISTANCE_NAMES.get(name_key(name))
+
+
+def is_resistance(names: Iterable[str]) -> bool:
+    return all(map(resistance_class, names))
 
 
 def in_order(grades: Iterable[str]) -> list[str] | None:

@@ -60,6 +60,8 @@ class GroupSummary:
     audpc_days: float | None
     curve: tuple[ProgressPoint, ...]
     resistance: str | None = None
+    rank: int | None = None
+    """From 1 for the most resistant, where the results are classes of resistance."""
 
     def to_dict(self) -> dict[str, Any]:
         """The command line's JSON: the group's columns, then its figures."""

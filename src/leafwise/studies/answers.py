@@ -18,7 +18,9 @@ class Answers:
         self.labels = np.array([self._numbers[pair] for pair in true])
         names, grades = [describe(label).common_name(words.lang) for label in dataset.classes], dataset.grades
         self.names = [
-            names[label] if grade == NO_GRADE else words("graded", name=names[label], grade=grades[grade])
+            names[label]
+            if grade == NO_GRADE or grades[grade] == dataset.classes[label]
+            else words("graded", name=names[label], grade=grades[grade])
             for label, grade in self._numbers
         ]
 

@@ -5,8 +5,6 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import numpy as np
-
 from leafwise.errors import LeafwiseError
 from leafwise.model.archive import GRAPH, open_model
 from leafwise.model.runtime import Graph
@@ -77,8 +75,5 @@ def _look_seconds(run: Run) -> float:
 
 @cache
 def _graph_seconds(model: Path, input_hw: tuple[int, int]) -> float:
-    return (
-        Graph(open_model(model).read(GRAPH)).milliseconds(np.zeros((*input_hw, 3), np.uint8))
-        / 1000
-        / core_count()
-    )
+    graph = Graph(open_model(model).read(GRAPH))
+    return graph.milliseconds(graph.blank(input_hw)) / 1000 / core_count()

@@ -13,9 +13,9 @@ from leafwise.datasets.findings import contradicted
 from leafwise.datasets.groups import with_user_groups
 from leafwise.datasets.splits import Split, make_folds
 from leafwise.datasets.survey import Survey
+from leafwise.images.framing import Framing
 from leafwise.recipes.schema import Boxing, Lesions, Recipe, Segmenting
 from leafwise.training.job import Resumes
-from leafwise.training.photos import Framing
 from leafwise.training.pretrain import pretraining_dataset
 from leafwise.training.start import Start, framing_for
 

@@ -16,7 +16,6 @@ from leafwise.errors import LeafwiseError
 from leafwise.metrics.scores import NO_GRADE
 from leafwise.model.archive import ModelFile
 from leafwise.model.grading import Sighting
-from leafwise.model.seen import Seen
 from leafwise.model.verdict import Verdict
 from leafwise.progress import Progress
 from leafwise.recipes.schema import Recipe
@@ -135,9 +134,9 @@ class Regrader:
         if isinstance(self._lesions, ModelFile):
             return MeasuringPart.of(self._lesions)
         started = measuring_start(recipe, self._lesions, None, self._progress)
-        spared = Seen.of(survey, np.concatenate([split.val, split.test]))
+        spared = [*split.val, *split.test]
         return run_measuring(
-            TracedJob(self._lesions, *started, self._seed, resume, self._progress, spared, survey)
+            TracedJob(self._lesions, *started, self._seed, resume, self._progress, survey, spared)
         )
 
 

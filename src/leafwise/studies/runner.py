@@ -5,7 +5,6 @@ from typing import Self
 
 from leafwise.datasets.survey import Survey, file_digest
 from leafwise.errors import LeafwiseError, PhotoError
-from leafwise.images.decode import read_picture
 from leafwise.images.store import PixelStore
 from leafwise.model.cost import network_cost
 from leafwise.model.runtime import Graph
@@ -48,14 +47,12 @@ class Runner:
         self.release()
         folder = run.resumes.training.parent
         folder.mkdir(parents=True, exist_ok=True)
-        store = self._open.enter_context(
-            PixelStore((*run.framing.input_hw, 3), int(survey.rows[-1]) + 1, folder)
-        )
+        store = self._open.enter_context(PixelStore(run.framing.shape, int(survey.rows[-1]) + 1, folder))
 
         def decode(sample: int) -> None:
             path = samples[sample].path
             try:
-                store[survey.rows[sample]] = run.framing(read_picture(path, max(run.framing.input_hw)))
+                store[survey.rows[sample]] = run.framing.read(path)
             except PhotoError as error:
                 raise LeafwiseError(
                     f"{path}: {error}. Every worker must find the photos at this path."
@@ -64,7 +61,7 @@ class Runner:
                 raise LeafwiseError(f"{path} is not the photo that it was when the study began.")
 
         list(ordered_map(decode, range(len(samples))))
-        self._held = key, Photos.of(survey, store)
+        self._held = key, Photos.of(survey, store, run.framing.spectrum)
         return self._held[1]
 
 

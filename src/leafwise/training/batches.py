@@ -59,7 +59,7 @@ class Batches:
         self, photos: Photos, order: Order, recipe: Recipe, stage: GradientStage, resizable: bool
     ) -> None:
         self._photos, self._order, self._how = photos, order, recipe.augment
-        self._glances = resizable and recipe.network.glance is not None
+        self._glances = resizable and recipe.network.glance is not None and not photos.spectrum
         height, width = photos.input_hw
         early = [max(32, round(side * stage.early_scale / 32) * 32) for side in (height, width)]
         self._early_hw = (early[0], early[1]) if resizable and stage.early_scale < 1 else (height, width)

@@ -32,6 +32,8 @@ _PATCHES_BY_ROOT = 1500
 _CURVE_PATCHES = 48
 _MOST_MISFIT = 3.0
 _BOX_WEIGHT, _LABEL_WEIGHT = 2.0, 0.5
+# Adam ignores the loss's scale. This one suits SGD at the article's rate.
+_SCALE = 2.5
 
 Batch = tuple[Pixels, Floats]
 """The patches, and a row for each box: its patch, xyxy and label."""
@@ -85,7 +87,7 @@ class BoxLesson:
             loss = loss + _BOX_WEIGHT * miss.sum() + entropy(present, wanted, reduction="sum")
             loss = loss + _LABEL_WEIGHT * entropy(own[:, 5:], labels, reduction="sum")
         miss = torch.cat(misses).detach()
-        loss = loss / (len(miss) + len(pixels))
+        loss = _SCALE * loss / (len(miss) + len(pixels))
         return loss, Marks(float((1 - miss).clamp(0).sum()) / max(1, len(miss)), float(loss.detach()))
 
     def examine(self) -> Marks:

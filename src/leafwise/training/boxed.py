@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 from leafwise.arrays import Floats, Pixels
-from leafwise.datasets.same_leaf import originals
 from leafwise.datasets.survey import Survey
 from leafwise.datasets.traced import Traced
 from leafwise.errors import PhotoError
@@ -19,6 +18,7 @@ from leafwise.images.decode import FULL_SIZE, read_picture, resized
 from leafwise.images.store import PixelStore
 from leafwise.metrics.detection import Named
 from leafwise.model.crops import is_healthy
+from leafwise.model.outliner import builtin_segmenter
 from leafwise.names import ANY_LESION, name_key, natural_key
 from leafwise.parallel import ordered_map
 from leafwise.severity.boxes import box_areas
@@ -26,7 +26,6 @@ from leafwise.severity.leaf_map import LEAF, LESION, regions_of
 from leafwise.training.job import TracedJob
 from leafwise.training.mosaic import Boxed
 from leafwise.training.tracings import (
-    builtin_finder,
     require_lesions,
     sizing_photos,
     survey_traced,
@@ -115,14 +114,11 @@ def surveyed_boxes(job: TracedJob) -> Iterator[BoxedPhotos]:
 
 
 def _with_diseases(traced: Traced, survey: Survey, classified: Survey) -> Traced:
-    """By what the photos show, not by their names: `1.jpg` may be another leaf in another folder."""
     classes, known = classified.dataset.classes, classified.dataset.samples
     keys = set(map(name_key, classes))
     diseases = {photo: name for photo, name in traced.diseases.items() if name_key(name) in keys}
-    for sample, original in zip(
-        survey.dataset.samples, originals(survey.fingerprints, classified.fingerprints), strict=True
-    ):
-        diseases |= {sample.path: known[original].label} if original >= 0 else {}
+    for sample, twin in zip(survey.dataset.samples, survey.twins_in(classified), strict=True):
+        diseases |= {sample.path: known[twin].label} if twin >= 0 else {}
     return replace(traced, diseases=diseases, classes=tuple(classes))
 
 
@@ -147,7 +143,7 @@ def _sizing(traced: Traced, size: int | None) -> Sizing:
             picture = read_picture(photo, FULL_SIZE)
             traced.roles(photo, lambda: None)
             lesions = np.sqrt(box_areas(traced.boxes(photo).xyxy))
-            leaves = np.reshape([leaf.box for leaf in builtin_finder().leaves_or_none(picture)], (-1, 4))
+            leaves = np.reshape([leaf.box for leaf in builtin_segmenter().leaves_or_none(picture)], (-1, 4))
             return (
                 float(np.quantile(lesions, 0.25))
                 if len(lesions) and traced.from_boxes

@@ -41,6 +41,7 @@ class Checkpoint:
         facts = [
             recipe.network,
             photos.input_hw,
+            photos.spectrum,
             recipe.augment,
             recipe.gradient_stages,
             job.seed,

@@ -57,7 +57,7 @@ def feature_table(trunk: bytes, stage: GradientStage | HeadStage, train: Ints, j
     """For `train` and the job's val photos."""
     photos, how, samples = job.photos, job.recipe.augment, np.union1d(train, job.split.val)
     views = view_count(stage, len(samples))
-    glances = job.recipe.network.glance is not None and has_free_size(trunk)
+    glances = job.recipe.network.glance is not None and has_free_size(trunk) and not photos.spectrum
 
     def compute() -> FeatureTable:
         graph = Graph(trunk)
@@ -65,7 +65,7 @@ def feature_table(trunk: bytes, stage: GradientStage | HeadStage, train: Ints, j
         def features(sample: int) -> list[Floats]:
             pixels, rng = photos.pixels(sample), np.random.default_rng([job.seed, sample])
             augmented = (augment(pixels, how, rng, photos.input_hw) for _ in range(views - 1))
-            return [graph(view)["features"] for view in (pixels, *augmented, *[halved(pixels)] * glances)]
+            return [graph(view)["features"] for view in (pixels, *augmented, *([halved(pixels)] if glances else []))]
 
         first = graph(photos.pixels(samples[0]))
         values = np.empty((len(samples), views + glances, len(first["features"])), np.float32)

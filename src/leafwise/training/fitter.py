@@ -18,6 +18,7 @@ from leafwise.training.features import FeatureTable
 from leafwise.training.hard import hard_rounds
 from leafwise.training.heads import fit_familiarity, fit_linear
 from leafwise.training.job import Job
+from leafwise.training.stacking import fit_stacked
 from leafwise.training.trained import Rounds
 
 FOLDS = 5
@@ -121,4 +122,10 @@ class Fitter:
         stage, views = self.job.recipe.head_stage or HeadStage(), self.table.views(samples)
         weights = self.job.photos.balanced_weights(samples, stage.balance) / views.shape[1]
         labels, weights = np.repeat(targets[samples], views.shape[1]), np.repeat(weights, views.shape[1])
-        return fit_linear(views.reshape(len(labels), -1), labels, weights, count, stage)
+        features, spectrum = views.reshape(len(labels), -1), self.job.photos.spectrum
+        if not (spectrum and self.job.recipe.head_stage):
+            return fit_linear(features, labels, weights, count, stage)
+        bands, channels = len(spectrum.wavelengths_nm), self.table.channels
+        groups = np.repeat(self.job.photos.groups[samples], views.shape[1])
+        parts = slice(channels - bands, channels), slice(-bands, None)
+        return fit_stacked(features, labels, weights, groups, count, parts, stage)

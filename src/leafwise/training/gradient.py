@@ -36,7 +36,8 @@ class GradientStages:
         else:
             shape = self._network.backbone, *self._network.changes.items()
             self.backbone, self._exported = job.photos.memo.get(
-                (*shape, job.start.digest, job.seed), self._fixed
+                (*shape, job.start.digest, job.seed, job.photos.spectrum and job.split.train.tobytes()),
+                self._fixed,
             )
         torch.manual_seed(job.seed)
         self._top = Top(
@@ -111,6 +112,10 @@ class GradientStages:
     def _built(self) -> Backbone:
         torch.manual_seed(self._job.seed)
         backbone = starting_backbone(self._network, self._job.photos.input_hw, self._job.start)
+        if self._job.photos.spectrum:
+            some = np.stack([self._job.photos.pixels(n)[::4, ::4] for n in spread(self._job.split.train, 64)])
+            values = torch.from_numpy(some).float().flatten(0, 2)
+            backbone.read_bands(values.mean(0), values.std(0) + 0.05 * values.std() + 1e-6)
         return backbone.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def _fixed(self) -> tuple[Backbone, Trained]:

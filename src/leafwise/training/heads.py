@@ -12,7 +12,7 @@ from leafwise.arrays import Floats, Ints, unit_rows
 from leafwise.model.head import Distance, Familiarity, Linear
 from leafwise.recipes.schema import HeadStage
 
-_ABSENT_LOGIT = -100.0
+ABSENT_LOGIT = -100.0
 _DIRECTIONS = 256
 # Little shrinkage catches what varies as no leaf does: a street, a face. Much catches what is made of
 # familiar parts but fits no class: another crop. Neither does the other's job.
@@ -22,7 +22,7 @@ _SHRINKAGES = (0.05, 6.0)
 def fit_linear(features: Floats, labels: Ints, weights: Floats, classes: int, stage: HeadStage) -> Linear:
     """Logistic regression or an SVM on standardised features, with the standardising folded in."""
     matrix = np.zeros((features.shape[1], classes), np.float32)
-    bias = np.full(classes, _ABSENT_LOGIT, np.float32)
+    bias = np.full(classes, ABSENT_LOGIT, np.float32)
     present = np.unique(labels)
     if len(present) == 1:
         bias[present] = 0

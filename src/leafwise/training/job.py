@@ -1,5 +1,6 @@
 """All that one training is given."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -8,7 +9,6 @@ from leafwise.datasets.splits import Split
 from leafwise.datasets.survey import Survey
 from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError
-from leafwise.model.seen import Seen
 from leafwise.progress import Progress
 from leafwise.recipes.schema import Recipe
 from leafwise.training.photos import Photos
@@ -51,10 +51,10 @@ class TracedJob:
     seed: int
     resume: Path
     progress: Progress
-    spared: Seen
-    """These leaves test a classifier that it will join, so they are not learnt from."""
     classified: Survey | None = None
-    """That classifier's photos, which tell each traced leaf's disease."""
+    """The photos of a classifier that it will join, which tell each traced leaf's disease."""
+    spared: Sequence[int] = ()
+    """Those of them that test the classifier, and whose leaves are therefore not learnt from."""
 
 
 def require_seed(seed: int) -> None:

@@ -14,6 +14,7 @@ from leafwise.model.graph import trunk_of
 from leafwise.model.hog import hog_trunk
 from leafwise.model.runtime import Graph
 from leafwise.model.seen import Seen
+from leafwise.model.spectral import has_spectrum, with_spectrum
 from leafwise.model.verdict import as_predictions, grade_table, judge
 from leafwise.parallel import ordered_map
 from leafwise.training.finish import Finished, finish
@@ -53,6 +54,8 @@ def learn(job: Job) -> Learnt:
     survey, inherited = job.photos.survey, job.start.seen
     seen_before = inherited.among(survey, job.photos.groups)
     trained, classes = _run_stages(job), classes_of(survey.dataset)
+    if (spectrum := job.photos.spectrum) and job.recipe.head_stage and not has_spectrum(trained.trunk):
+        trained = replace(trained, trunk=with_spectrum(trained.trunk, spectrum))
     finished = finish(trained, job, seen_before, grade_table(classes, survey.dataset.grades))
     shown = finished.learnt_from
     seen = inherited.followed_by(

@@ -33,7 +33,11 @@ class LearntLesions:
 
 
 def traced_split(survey: Survey, percent: Floats, job: TracedJob) -> Split:
-    is_spared = job.spared.among(survey, survey.leaves)
+    is_spared = np.zeros(len(percent), bool)
+    if job.classified:
+        is_spared = np.isin(
+            survey.leaves, survey.leaves[np.isin(survey.twins_in(job.classified), job.spared)]
+        )
     parts: list[Part | None] = [
         "val" if spare and sample.part != "test" else sample.part
         for sample, spare in zip(survey.dataset.samples, is_spared, strict=True)

@@ -108,5 +108,8 @@ def run_measuring(job: TracedJob) -> TrainedPart:
         credits=tuple(dict.fromkeys(credits)),
     )
     seen = start.seen.followed_by(Seen.of(survey, split.train))
+    if job.classified:  # Framed anew, they would not be recognised later.
+        twins = survey.twins_in(job.classified)[split.train]
+        seen = seen.followed_by(Seen.of(job.classified, twins[twins >= 0]))
     members = learnt.members | {DETECTOR_SEEN if detects else SEGMENTER_SEEN: seen.packed()}
     return TrainedPart(card, members, seen, learnt.traced, survey, split.parts(len(survey.rows)), scored)

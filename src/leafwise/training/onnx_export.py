@@ -34,6 +34,7 @@ def export_detector(detector: Detector, patches: Pixels) -> bytes:
 
 def _exported(network: nn.Module, photos: Pixels, outputs: list[str], free_size: bool) -> bytes:
     network, stream, pixels = network.eval(), io.BytesIO(), torch.from_numpy(photos)
+    pixels = pixels.float() if pixels.is_floating_point() else pixels
     free = {0: "photos", 1: "height", 2: "width"} if free_size else {0: "photos"}
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # The tracer's doubts are settled by the check below.

@@ -4,20 +4,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from PIL import Image
 
-from leafwise.arrays import Floats, Ints, Pixels
+from leafwise.arrays import Floats, Input, Ints
 from leafwise.datasets.dataset import Dataset
 from leafwise.datasets.findings import contradicted
 from leafwise.datasets.groups import with_user_groups
 from leafwise.datasets.splits import Split, make_split
 from leafwise.datasets.survey import Survey, survey_photos
-from leafwise.images.decode import fit, read_sides
+from leafwise.errors import LeafwiseError
+from leafwise.images.decode import read_sides
+from leafwise.images.framing import Framing
+from leafwise.images.spectra import Spectrum
 from leafwise.images.store import PixelStore
-from leafwise.images.trim import trimmed
 from leafwise.model import matcher
 from leafwise.progress import Progress
 from leafwise.training.memo import Memo
@@ -26,19 +28,10 @@ _STRIDE = 32
 _LONGEST_ASPECT = 3.0
 
 
-class Framing(NamedTuple):
-    """How a picture becomes a network's input."""
-
-    input_hw: tuple[int, int]
-    trim: bool
-
-    def __call__(self, picture: Image.Image) -> Pixels:
-        return fit(trimmed(picture) if self.trim else picture, self.input_hw)
-
-
 @dataclass(frozen=True)
 class Photos:
     store: PixelStore
+    spectrum: Spectrum | None
     survey: Survey
     labels: Ints
     grades: Ints
@@ -48,11 +41,11 @@ class Photos:
     memo: Memo = field(default_factory=Memo)
 
     @classmethod
-    def of(cls, survey: Survey, store: PixelStore) -> Self:
+    def of(cls, survey: Survey, store: PixelStore, spectrum: Spectrum | None) -> Self:
         dataset = survey.dataset
         labels, grades = dataset.label_numbers(), dataset.grade_numbers(dataset.grades)
         weights = np.array([sample.weight for sample in dataset.samples])
-        return cls(store, survey, labels, grades, with_user_groups(survey.leaves, dataset), weights)
+        return cls(store, spectrum, survey, labels, grades, with_user_groups(survey.leaves, dataset), weights)
 
     @property
     def input_hw(self) -> tuple[int, int]:
@@ -62,7 +55,7 @@ class Photos:
     def classes(self) -> int:
         return int(self.labels.max()) + 1
 
-    def pixels(self, sample: int) -> Pixels:
+    def pixels(self, sample: int) -> Input:
         return self.store[self.survey.rows[sample]]
 
     def balanced_weights(self, samples: Ints, balance: float) -> Floats:
@@ -76,7 +69,7 @@ class Photos:
 def surveyed_photos(dataset: Dataset, framing: Framing, folder: Path, progress: Progress) -> Iterator[Photos]:
     """Photos that do not fit in memory go into `folder`."""
     dataset.require_trainable()
-    with PixelStore((*framing.input_hw, 3), len(dataset.samples), folder) as store:
+    with PixelStore(framing.shape, len(dataset.samples), folder) as store:
 
         def keep(row: int, picture: Image.Image) -> None:
             store[row] = framing(picture)
@@ -84,8 +77,16 @@ def surveyed_photos(dataset: Dataset, framing: Framing, folder: Path, progress: 
         survey = survey_photos(
             dataset, matcher.matcher(), matcher.INPUT_HW, progress, max(framing.input_hw), keep
         )
+        require_enough(survey)
+        yield Photos.of(survey, store, framing.spectrum)
+
+
+def require_enough(survey: Survey) -> None:
+    try:
         survey.dataset.require_trainable()
-        yield Photos.of(survey, store)
+    except LeafwiseError as error:
+        cause = "".join(f" Unreadable: {path}: {why}." for path, why in list(survey.unreadable.items())[:1])
+        raise LeafwiseError(f"{error}{cause}") from error
 
 
 def input_shape(paths: list[Path], size: int) -> tuple[int, int]:

@@ -8,10 +8,12 @@ import msgspec
 from leafwise.datasets.dataset import Dataset
 from leafwise.datasets.read import read_dataset
 from leafwise.errors import LeafwiseError
+from leafwise.images.framing import Framing
 from leafwise.model.seen import Seen
 from leafwise.recipes.schema import Recipe
+from leafwise.training.bands import has_cubes
 from leafwise.training.job import Job
-from leafwise.training.photos import Framing, surveyed_photos, usual_split
+from leafwise.training.photos import surveyed_photos, usual_split
 from leafwise.training.start import Start
 
 # Only the curve is drawn from them.
@@ -50,7 +52,9 @@ def _pretrain(job: Job) -> Start:
 
     dataset, resume = pretraining_dataset(job.recipe), job.resumes.pretraining
     job.progress.note("note_pretraining", count=len(dataset.samples), classes=len(dataset.classes))
-    framing = Framing(job.photos.input_hw, job.recipe.network.trim)
+    framing = Framing(
+        job.photos.input_hw, job.recipe.network.trim, job.photos.spectrum if has_cubes(dataset) else None
+    )
     with surveyed_photos(dataset, framing, resume.parent, job.progress) as photos:
         split = usual_split(photos, _HELD_OUT, job.seed)
         stages = GradientStages(

@@ -15,7 +15,7 @@ from timm.models import PretrainedCfg
 from leafwise.errors import LeafwiseError
 from leafwise.files import replacing
 from leafwise.progress import Progress
-from leafwise.recipes.backbones import BACKBONES, CSP, MOBILENEXT
+from leafwise.recipes.backbones import BACKBONES, CSP, MOBILENEXT, MS_PLNET
 from leafwise.recipes.files import did_you_mean
 
 _HUB_FILE = "model.safetensors"
@@ -23,8 +23,8 @@ _PATIENCE_SECONDS = 5
 
 
 def pretrained_config(name: str) -> Any:
-    if name in (MOBILENEXT, CSP):
-        return PretrainedCfg()
+    if name in (MOBILENEXT, MS_PLNET, CSP):
+        return PretrainedCfg(fixed_input_size=name == MS_PLNET)
     try:
         config = timm.get_pretrained_cfg(name) if timm.is_model(name) and ":" not in name else None
     except RuntimeError:  # A known architecture with an unknown tag.

@@ -12,13 +12,15 @@ from msgspec.structs import replace
 from leafwise.datasets.dataset import Dataset
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike
+from leafwise.images.framing import Framing
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, names_a_model, open_model
 from leafwise.model.graph import has_free_size
 from leafwise.model.seen import Seen
 from leafwise.progress import Progress
 from leafwise.recipes.backbones import HOG, source_name
 from leafwise.recipes.schema import GradientStage, Network, Recipe
-from leafwise.training.photos import Framing, input_shape
+from leafwise.training.bands import has_cubes, spectrum_for
+from leafwise.training.photos import input_shape
 
 INSTALL_TORCH = 'pip install ".[train]"'
 
@@ -112,15 +114,26 @@ def imagenet_start(backbone: str, file: PathLike | None, pretrained: bool, progr
 
 
 def framing_for(dataset: Dataset, recipe: Recipe, start: Start) -> Framing:
-    network = recipe.network
+    network, inherited = recipe.network, start.model.card.spectrum if start.model else None
+    if inherited and (not has_cubes(dataset) or recipe.bands.between or recipe.bands.wavelengths):
+        raise LeafwiseError(
+            f"{start.name} reads cubes with {inherited}, and so must a model that starts from it."
+        )
+    spectrum = inherited or spectrum_for(dataset, recipe.bands)
+    if spectrum and any(stage.teacher for stage in recipe.gradient_stages):
+        raise LeafwiseError("A teacher network sees photos, not cubes. Add --set teacher=none.")
+    input_hw = input_shape([sample.path for sample in dataset.samples], network.size)
     if start.model and not has_free_size(start.model.read(GRAPH)):
-        return Framing(start.model.card.input_hw, network.trim)
-    if needs_torch(recipe, bool(start.model)):
+        input_hw = start.model.card.input_hw
+    elif needs_torch(recipe, bool(start.model)):
         from leafwise.training.published import pretrained_config
 
-        if pretrained_config(network.backbone).fixed_input_size:
-            return Framing((network.size, network.size), network.trim)
-    return Framing(input_shape([sample.path for sample in dataset.samples], network.size), network.trim)
+        input_hw = (network.size,) * 2 if pretrained_config(network.backbone).fixed_input_size else input_hw
+    return Framing(input_hw, network.trim and not spectrum, spectrum)
+
+
+def default_recipe(dataset: Dataset) -> str:
+    return "spectral" if has_cubes(dataset) else "default" if has_torch() else "quick"
 
 
 def _from_model(recipe: Recipe, model: ModelFile, name: str) -> tuple[Recipe, Start]:

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +16,7 @@ from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.images.decode import FULL_SIZE, read_picture
 from leafwise.images.store import PixelStore
 from leafwise.model import matcher
-from leafwise.model.archive import BUILTIN, open_model
-from leafwise.model.finder import Finder
-from leafwise.model.measurer import Measurer
+from leafwise.model.outliner import builtin_segmenter
 from leafwise.parallel import ordered_map
 from leafwise.progress import Progress
 from leafwise.severity.leaf_map import LEAF, LESION, painted
@@ -45,16 +42,11 @@ class Tracings:
         return self.store[self.survey.rows[sample]], self.sides[sample]
 
 
-@cache
-def builtin_finder() -> Finder:
-    return Measurer(open_model(BUILTIN)).finder
-
-
 def traced_roles(traced: Traced, photo: Path, picture: Image.Image) -> Pixels:
     """Where the user traced no outline, the built-in model's stands in."""
 
     def find_leaf() -> Flags | None:
-        leaves = [] if traced.whole_photo else builtin_finder().leaves_or_none(picture)
+        leaves = [] if traced.whole_photo else builtin_segmenter().leaves_or_none(picture)
         return painted(leaves, picture.size) > 0 if leaves else None
 
     return traced.roles(photo, find_leaf)

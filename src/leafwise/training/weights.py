@@ -7,6 +7,7 @@ from typing import Any
 
 import safetensors.torch
 import timm
+import torch
 from torch import nn
 
 from leafwise.errors import LeafwiseError
@@ -14,11 +15,14 @@ from leafwise.model.archive import WEIGHTS, ModelFile, damaged
 from leafwise.networks.backbone import Backbone
 from leafwise.networks.dilated import change_last_blocks
 from leafwise.networks.mobilenext import MobileNeXt
+from leafwise.networks.msplnet import MSPLNet
 from leafwise.networks.residual import change_blocks
-from leafwise.recipes.backbones import MOBILENEXT
+from leafwise.recipes.backbones import MOBILENEXT, MS_PLNET
 from leafwise.recipes.schema import Network
 from leafwise.training.published import pretrained_config
 from leafwise.training.start import Start
+
+_OWN = {MOBILENEXT: MobileNeXt, MS_PLNET: MSPLNet}
 
 
 def from_file(file: Path | None) -> dict[str, Any]:
@@ -39,8 +43,8 @@ def build_backbone(name: str, input_hw: tuple[int, int], file: Path | None) -> B
     options: dict[str, Any] = {"img_size": input_hw} if pretrained_config(name).fixed_input_size else {}
     options |= from_file(file)
     try:
-        body = MobileNeXt() if name == MOBILENEXT else timm.create_model(name, num_classes=0, **options)
-        if file and name == MOBILENEXT:
+        body = _OWN[name]() if name in _OWN else timm.create_model(name, num_classes=0, **options)
+        if file and name in _OWN:
             timm.models.load_checkpoint(body, str(file))
         return Backbone(body, input_hw)
     except Exception as error:  # Unpicklers, shape checks and architectures each have their own.
@@ -59,13 +63,22 @@ def starting_backbone(network: Network, input_hw: tuple[int, int], start: Start)
         # Tried on a copy if they are not yet due, so as to fail now and not a stage later.
         apply_changes(backbone.body if start.is_changed else copy.deepcopy(backbone.body), network)
     if isinstance(source, bytes):
-        backbone.body.load_state_dict(safetensors.torch.load(source))
+        _load(backbone, source)
     elif isinstance(source, ModelFile):
         try:
-            backbone.body.load_state_dict(safetensors.torch.load(source.read(WEIGHTS)))
-        except (RuntimeError, safetensors.SafetensorError) as error:
+            _load(backbone, source.read(WEIGHTS))
+        except (RuntimeError, KeyError, IndexError, safetensors.SafetensorError) as error:
             raise damaged(source.path, "its weights do not fit its backbone at this size") from error
     return backbone
+
+
+def _load(backbone: Backbone, packed: bytes) -> None:
+    """Weights that were learnt on cubes have first layers of their own width."""
+    saved = safetensors.torch.load(packed)
+    for name, part in backbone.body.named_modules():
+        if part in backbone.stems and (bands := saved[f"{name}.weight"].shape[1]) != part.in_channels:
+            backbone.read_bands(torch.zeros(bands), torch.ones(bands))
+    backbone.body.load_state_dict(saved)
 
 
 def packed_weights(network: nn.Module) -> bytes:

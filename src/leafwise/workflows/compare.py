@@ -33,8 +33,9 @@ from leafwise.studies.table import Row, tabulate
 from leafwise.training.grading import require_source
 from leafwise.training.job import require_seed
 from leafwise.training.measuring import finder_for, measuring_start
+from leafwise.training.photos import require_enough
 from leafwise.training.pretrain import pretraining_dataset
-from leafwise.training.start import Start, has_torch, resolve_start
+from leafwise.training.start import Start, default_recipe, resolve_start
 
 
 def compare(
@@ -62,8 +63,9 @@ def compare(
     """Write the table into the folder `out`, and give its rows. With `estimate`, stop at the time needed."""
     folder, words = Path(out), Words(lang)
     require_seed(seed)
-    variants = _variants(study, recipes, grid or {}, settings or {}, folds, start, progress)
     dataset = read_dataset(data, labels, class_names, classes)
+    recipes = recipes if study or recipes else default_recipe(dataset)
+    variants = _variants(study, recipes, grid or {}, settings or {}, folds, start, progress)
     dataset.require_trainable()
     source = _lesions(lesions, legend, dataset, variants, progress)
     for name in STUDY_FILES:
@@ -76,7 +78,7 @@ def compare(
                 " ".join(dict.fromkeys(f.message for _, f in started if isinstance(f, Failure)))
             )
         survey = survey_photos(dataset, matcher.matcher(), matcher.INPUT_HW, progress)
-        survey.dataset.require_trainable()
+        require_enough(survey)
         found = finding_sentences(find_faults(survey), words)
         for sentence in found:
             progress.note("note_sentence", text=sentence)
@@ -155,7 +157,7 @@ def _variants(
     if study and recipes:
         raise LeafwiseError("A study names its own recipes. Give --study or --recipe, not both.")
     names = recipes if isinstance(recipes, Sequence) and not isinstance(recipes, str) else [recipes]
-    source = load_study(study) if study else study_of(names or ["default" if has_torch() else "quick"])
+    source = load_study(study) if study else study_of(names)
     variants, left_out = variants_of(*source, grid, settings, folds, start)
     if left_out:
         progress.note("note_rows_left_out", names=listing(left_out))

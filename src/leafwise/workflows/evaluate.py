@@ -92,7 +92,8 @@ def evaluate(
     # The other parts are surveyed too: through them a test photo is traced to a leaf that the model knows.
     survey = survey_photos(dataset, matcher.matcher(), matcher.INPUT_HW, progress, loaded.at_least, predict)
     if not verdicts:
-        raise LeafwiseError(f"No {part} photo in {data} can be read.")
+        cause = "".join(f" {path}: {why}." for path, why in list(survey.unreadable.items())[:1])
+        raise LeafwiseError(f"No {part} photo in {data} can be read.{cause}")
     dataset, seen = survey.dataset, Seen.by(loaded.file)
     groups = with_user_groups(survey.leaves, dataset)
     tested = np.flatnonzero(np.array(to_test)[survey.rows])
@@ -112,7 +113,9 @@ def evaluate(
     scores = msgspec.structs.replace(
         with_sources(scores, {name: gathered(own) for name, own in by_source.items()}, leaked[tested]),
         unreadable=survey.unreadable or None,
-        robustness=_robustness(loaded, allowed, dataset, scored, progress) if robustness else None,
+        robustness=_robustness(loaded, allowed, dataset, scored, progress)
+        if robustness and not card.spectrum
+        else None,
     )
 
     if survey.unreadable:
@@ -141,7 +144,7 @@ def _robustness(
     some = scored.where(np.random.default_rng(0).permutation(len(scored.true))[:_ROBUSTNESS_PHOTOS])
 
     def right_under_each(n: int) -> dict[str, bool]:
-        pixels = model.pixels(dataset.samples[some.samples[n]].path)
+        pixels = model.card.framing.read(dataset.samples[some.samples[n]].path)
         worse = {name: change(pixels, np.random.default_rng(n)) for name, change in HARDSHIPS.items()}
         return {
             name: model.judge(model.graph(view), allowed).best == some.true[n]

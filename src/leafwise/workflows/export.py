@@ -8,11 +8,14 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from leafwise.arrays import Pixels
 from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.files import PathLike, output_path, replacing
-from leafwise.images.decode import FULL_SIZE, Photo, fit, read_picture
+from leafwise.images.cube import Cube
+from leafwise.images.decode import FULL_SIZE, Photo, read_picture
 from leafwise.images.drawn import CONDITIONS, draw_leaf
 from leafwise.images.find import expand
+from leafwise.images.spectra import Spectrum
 from leafwise.model.archive import DETECTOR, GRAPH, SEGMENTER
 from leafwise.model.classifier import Model, ModelLike, load
 from leafwise.model.graph import with_metadata
@@ -43,7 +46,10 @@ def export(
     path, loaded, rng = output_path(out, ".onnx"), load(model), np.random.default_rng(0)
     classifies = loaded.classifies and not segmenter
     graph, agrees, least_share = _classifier(loaded) if classifies else _finder(loaded)
-    checked = expand([draw_leaf(name, rng) for name in CONDITIONS] if photos is None else photos)
+    drawn: list[Photo] = [draw_leaf(name, rng) for name in CONDITIONS]
+    if classifies and loaded.card.spectrum:
+        drawn = [_as_cube(np.asarray(leaf), loaded.card.spectrum) for leaf in drawn]
+    checked = expand(drawn if photos is None else photos)
     checked, agreed = checked[:_MOST_CHECKED], 0
     for photo in checked:
         try:
@@ -57,6 +63,14 @@ def export(
     return Exported(str(path), len(checked), agreed)
 
 
+def _as_cube(pixels: Pixels, spectrum: Spectrum) -> Cube:
+    """The picture's colours in turn, at wavelengths that cover the model's."""
+    ends = np.add(spectrum.wavelengths_nm, np.outer([-0.5, 0, 0.5], spectrum.widths_nm))
+    places = None if spectrum.numbered else np.unique(ends)
+    count = spectrum.numbered or len(np.unique(ends))
+    return Cube.of(pixels[::4, ::4, np.arange(count) % 3] * (spectrum.level / 255), places)
+
+
 def _classifier(loaded: Model) -> _Export:
     card = loaded.card
     metadata = {
@@ -64,13 +78,14 @@ def _classifier(loaded: Model) -> _Export:
         "grades": card.grades,
         "input_hw": card.input_hw,
         "trim": card.trim,
+        "spectrum": card.spectrum,
         "min_confidence": card.min_confidence,
     }
     graph = _described(loaded.file.read(GRAPH), metadata | {"card": card})
     run = Graph(graph)
 
     def agrees(picture: Image.Image) -> bool:
-        exported = run(fit(loaded.framed(picture), card.input_hw))
+        exported = run(card.framing(picture))
         return loaded.judge(exported).best == loaded.judge(loaded.look_at(picture)).best
 
     # The graph always looks at full size, so it may overrule a glance now and then.

@@ -2,6 +2,7 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from leafwise.model.results import Diagnosis, Measurement
 from leafwise.names import name_key, natural_key, number_in
 from leafwise.progress import SILENT, Progress
 from leafwise.reports.tables import TABLE_SUFFIXES, summary_rows, write_table
-from leafwise.severity.scales import RESISTANCE, Scale, parse_scale, scale_of
+from leafwise.severity.scales import RESISTANCE, Scale, is_resistance, parse_scale, resistance_class, scale_of
 from leafwise.severity.summary import GroupSummary, Observation, grouped, summarize_group
 
 RESISTANCE_BY = {
@@ -27,6 +28,8 @@ RESISTANCE_BY = {
     "diameter": "lesion_diameter_mm",
     "area": "lesion_area_mm2",
 }
+
+_RESISTANCE_ORDER = scale_of([(name, str(place)) for place, name in enumerate(RESISTANCE)], "resistance")
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,13 @@ def summarize(
     if not joined:
         raise LeafwiseError(f"No row of {sheet} joins a result. {listing(unjoined, 3, '; ')}")
 
-    grading = _grading([result for result, _ in joined], scale)
+    ranked = scale is None and is_resistance(result.grade or result.label or "" for result, _ in joined)
+    if ranked:
+        joined = [
+            (replace(r, grade=resistance_class(r.grade or r.label or ""), label=None, percent=None), row)
+            for r, row in joined
+        ]
+    grading = _RESISTANCE_ORDER if ranked else _grading([result for result, _ in joined], scale)
     top = top_grade or (_grade_number(grading.grades[-1], grading) if grading else None)
     leaves = [_observed(result, row, grading) for result, row in joined]
     highest = max((leaf.grade for leaf in leaves if leaf.grade is not None), default=None)
@@ -77,6 +86,8 @@ def summarize(
         raise LeafwiseError(f"A leaf has the grade {highest:g}, above the top grade of {top:g}.")
     groups = sorted(grouped(leaves, lambda leaf: leaf.group).items(), key=lambda g: [*map(natural_key, g[0])])
     rows = [summarize_group(dict(zip(trial.by, group, strict=True)), own, top) for group, own in groups]
+    if ranked:
+        rows = _ranked(rows, top or 1)
     if classes:
         rows = [_with_resistance(row, classes, resistance_by) for row in rows]
 
@@ -91,6 +102,18 @@ def summarize(
     if table:
         _save(rows, table, words, progress)
     return Summary(rows, unjoined)
+
+
+def _ranked(rows: list[GroupSummary], top: float) -> list[GroupSummary]:
+    """The most resistant first, each with the class nearest its mean. A half goes to the more susceptible."""
+    indices = sorted(row.severity_index or 0 for row in rows)
+
+    def placed(row: GroupSummary) -> GroupSummary:
+        index = row.severity_index or 0
+        nearest = RESISTANCE[int(index / 100 * top + 0.501)]
+        return replace(row, incidence_percent=None, resistance=nearest, rank=bisect_left(indices, index) + 1)
+
+    return sorted(map(placed, rows), key=lambda row: row.rank or 0)
 
 
 def _grading(results: list[SavedResult], given: ScaleLike) -> Scale | None:

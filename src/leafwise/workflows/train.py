@@ -24,7 +24,7 @@ from leafwise.training.job import Resumes, require_seed
 from leafwise.training.measuring import TrainedPart
 from leafwise.training.pretrain import pretraining_dataset
 from leafwise.training.run import run_training
-from leafwise.training.start import INSTALL_TORCH, has_torch, resolve_start
+from leafwise.training.start import INSTALL_TORCH, default_recipe, resolve_start
 from leafwise.workflows.train_measuring import TracedTraining, prepare_lesions, train_measuring, with_lesions
 
 
@@ -57,11 +57,10 @@ def train(
         )
     if legend and not lesions:
         raise LeafwiseError(f"--legend is for traced photos, and {data} has none.")
-    if recipe is None and not has_torch():
-        progress.note("note_no_torch", command=INSTALL_TORCH)
-        recipe = "quick"
-    chosen = load_recipe(recipe or "default", settings)
     dataset = read_dataset(data, labels, class_names, classes)
+    chosen = load_recipe(recipe or default_recipe(dataset), settings)
+    if recipe is None and chosen.name == "quick":
+        progress.note("note_no_torch", command=INSTALL_TORCH)
     dataset.require_trainable()
     if dataset.grades:
         progress.note("note_grades", names=listing(dataset.grades, 20))

@@ -15,7 +15,6 @@ from leafwise.language import Words
 from leafwise.model.archive import names_a_model, open_model, write_model
 from leafwise.model.card import MeasuringCard
 from leafwise.model.measurer import Measurer
-from leafwise.model.seen import Seen
 from leafwise.progress import Progress
 from leafwise.recipes.load import Settings, load_recipe, with_settings
 from leafwise.recipes.schema import Lesions, Recipe
@@ -102,9 +101,7 @@ def with_lesions(
     if isinstance(lesions, TracedTraining):
         # Only the choice of the grade's source needs leaves that neither part has learnt from.
         held = np.concatenate([done.split.val, done.split.test])[: None if done.card.grades else 0]
-        lesions = run_measuring(
-            replace(lesions.job, spared=Seen.of(done.survey, held), classified=done.survey)
-        )
+        lesions = run_measuring(replace(lesions.job, spared=held.tolist(), classified=done.survey))
     card = msgspec.structs.replace(done.card, measuring=lesions.card)
     done = replace(done, card=card, members=done.members | lesions.members)
     return with_grading(done, lesions, how, progress) if len(card.grades) > 1 else done, lesions
@@ -126,6 +123,4 @@ def _prepared(
     for sentence in traced_sentences(traced, words):
         progress.note("note_sentence", text=sentence)
     started, resume = measuring_start(recipe, traced, start, progress), model.with_suffix(".lesions.resume")
-    return TracedTraining(
-        TracedJob(traced, *started, seed, resume, progress, Seen.nothing()), model, outputs, words
-    )
+    return TracedTraining(TracedJob(traced, *started, seed, resume, progress), model, outputs, words)
