@@ -1,8 +1,8 @@
 """Cubes: values and speed beside PlantCV, a synthetic set from end to end, and MS-PLNet's study.
 
-    python benchmarks/cubes.py DATA [--parts values speed synthetic ms-plnet] [--peers PYTHON] [--keep DIR]
+    python benchmarks/cubes.py DATA [--parts PART...] [--peers PYTHON] [--keep DIR]
 
-`--keep` is an absolute path for the study's runs.
+The parts are values, speed, synthetic, ms-plnet and study. `--keep` is an absolute path for the study's runs.
 """
 
 import csv
@@ -115,7 +115,8 @@ def synthetic():
         shutil.rmtree(crops)
 
 
-def ms_plnet():
+def graded_coffee():
+    """The arguments for coffee leaves whose classes are their five grades."""
     with Path("grades.csv").open("w", newline="") as table:
         csv.writer(table).writerow(["image", "label", "split"])
         for part in ("train", "test"):
@@ -124,13 +125,27 @@ def ms_plnet():
                 csv.writer(table).writerows(
                     [f"{part}/{r['disease']}/{r['image']}", r["grade"], part] for r in rows
                 )
-    compare(
-        data / "coffee", Path(given.keep[0], "ms-plnet"), STUDIES / "ms-plnet.toml", "--labels", "grades.csv"
+    return data / "coffee", "--labels", "grades.csv"
+
+
+def ms_plnet():
+    run = leafwise("train", *graded_coffee(), "--recipe", "ms-plnet", "--out", "m.leafwise")
+    scores = run.json["scores"]
+    row(
+        "the recipe as it ships",
+        f"{scores['accuracy']:.1%} of {scores['count']}",
+        scores["method"],
+        f"{run.seconds:.0f} s",
     )
 
 
+def study():
+    folder, *labels = graded_coffee()
+    compare(folder, Path(given.keep[0], "ms-plnet"), STUDIES / "ms-plnet.toml", *labels)
+
+
 if __name__ == "__main__":
-    parts = {"values": values, "speed": speed, "synthetic": synthetic, "ms-plnet": ms_plnet}
+    parts = {"values": values, "speed": speed, "synthetic": synthetic, "ms-plnet": ms_plnet, "study": study}
     given = arguments(__doc__, parts=list(parts), seeds=[0, 1, 2], keep=["."])
     data = given.data
     for part in given.parts:

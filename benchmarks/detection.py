@@ -19,7 +19,8 @@ from leafwise.datasets.traced import read_traced
 from leafwise.images.decode import read_picture
 from leafwise.metrics.detection import Named, map50
 
-SIZE, MINUTES = 320, 10
+# The peer learns at about the photos' own size, which gives it most epochs. Both are timed at ours.
+SIZE, TIMED_SIZE, MINUTES = 320, 512, 10
 IN_PYTHON = """
 import sys, time, leafwise
 model = leafwise.load(sys.argv[1])
@@ -30,7 +31,7 @@ print(len(model.measure(sys.argv[2])) / (time.perf_counter() - began))
 
 
 def rice():
-    variants = {"default": [], "no-stride-4": ["finest=false"], "csp": ["backbone=csp"]}
+    variants = {"default": [], "no-stride-4": ["finest=false"], "csp": ["backbone=csp", "effort=0.5"]}
     for name, settings in variants.items():
         for seed in given.seeds:
             model, options = keep / f"{name}-{seed}.leafwise", [w for s in settings for w in ("--set", s)]
@@ -72,7 +73,7 @@ def speed():
     photos = sorted(path for path in (data / "rice-boxes").glob("*/*") if path.suffix != ".xml")
     for name in ("300 px", "12 megapixels"):
         Path(name).mkdir()
-    for number, photo in enumerate(photos * 3):
+    for number, photo in enumerate(photos * 2):
         shutil.copy(photo, Path("300 px", f"{number}{photo.suffix}"))
     for photo in photos[::8]:
         read_picture(photo, 10_000).resize((3464, 3464)).save(
@@ -80,12 +81,13 @@ def speed():
         )
     row("photos a second", "leafwise", "yolov5n", "yolov5n, batches of 16", "yolov5n, ONNX", "our command, s")
     model = keep / "default-0.leafwise"
+    peer(given.peers, "ultralytics_detect.py", "export", keep / "peer.pt", TIMED_SIZE)
     for name in ("300 px", "12 megapixels"):
         ours = median(float(timed(sys.executable, "-c", IN_PYTHON, model, name).output) for _ in range(3))
         theirs = [
             median(
                 peer(
-                    given.peers, "ultralytics_detect.py", "detect", keep / file, name, SIZE, batch, 0.25
+                    given.peers, "ultralytics_detect.py", "detect", keep / file, name, TIMED_SIZE, batch, 0.25
                 ).json["photos_per_second"]
                 for _ in range(2)
             )
@@ -121,7 +123,7 @@ def coffee():
 
 
 def tomato():
-    early, late = "Tomato Early Blight Fungus", "Tomato Late Blight Water Mold"
+    early, late = "Tomato_Early Blight Fungus", "Tomato_Late Blight Water Mold"
 
     def part(name):
         labels = "--labels", data / f"tomato-grades/{name}_annotations.json"
@@ -130,6 +132,7 @@ def tomato():
 
     legend = "--legend", f"255,170,255=lesion:{early}", "--legend", f"85,170,127=lesion:{late}"
     options = "--recipe", "detector-fusion", "--lesions", data / "potato-masks/train", *legend
+    options += "--set", "effort=0.5", "--set", "detector.effort=0.4"
     fused("tomato", [*part("train"), *options], part("test"))
 
 

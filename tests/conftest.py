@@ -1,10 +1,14 @@
 import json
 import os
+import queue
 import socket
 import subprocess
 import sys
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -12,6 +16,8 @@ from PIL import Image
 
 import leafwise
 from leafwise.images.drawn import draw_leaf, write_practice_leaves
+from leafwise.model.archive import CLASSIFIER_MEMBERS, open_model, write_model
+from leafwise.model.card import ClassInfo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -100,6 +106,42 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def serving():
+    """Runs `leafwise.serve` on a free port, for as long as its block lasts."""
+
+    @contextmanager
+    def serve(*models, **options):
+        started = queue.Queue()
+        thread = threading.Thread(
+            target=leafwise.serve,
+            args=[models],
+            kwargs={"port": 0, "ready": started.put, "lang": "en"} | options,
+        )
+        thread.start()
+        listening = started.get(timeout=60)
+        try:
+            yield listening
+        finally:
+            listening.stop()
+            thread.join()
+
+    return serve
+
+
+@pytest.fixture(scope="session")
+def odd_model(model_path, tmp_path_factory):
+    """The drawn leaves' model with rust renamed to markup, and advice beside it."""
+    file, path = open_model(model_path), tmp_path_factory.mktemp("odd") / "odd.leafwise"
+    classes = [ClassInfo("<script>" if own.label == "rust" else own.label) for own in file.card.classes]
+    members = {name: file.read(name) for name in CLASSIFIER_MEMBERS}
+    write_model(path, msgspec.structs.replace(file.card, classes=tuple(classes)), members)
+    path.with_suffix(".advice.csv").write_text(
+        'label,advice,建议\n<script>,"<img src=x>\nCall us",请来电', "utf-8"
+    )
+    return path
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from leafwise.language import catalogue
 SOURCE = Path(leafwise.__file__).parent
 LAYERS = [
     "cli",
+    "web",
     "workflows",
     "reports",
     "studies",

@@ -182,7 +182,7 @@ def test_cubes_are_boxed_on_previews_or_found_unboxed(trays, tmp_path, cli):
     assert Image.open(tmp_path / "pictures/t0.png").copy().size == (96, 64)
     voc(tmp_path / "pictures/t0.xml", [("../CON", (40, -5, 70.4, 30))])
     (boxed,) = leafwise.crop(tmp_path, tmp_path / "boxed", boxes=tmp_path / "pictures")
-    assert boxed.box == (40, 0, 70, 30) and (tmp_path / "boxed/_._CON/t0__leaf01.raw").exists()
+    assert boxed.box == (40, 0, 70, 30) and (tmp_path / "boxed/．.／CON/t0__leaf01.raw").exists()
 
     (tmp_path / "pictures/t0.xml").unlink()
     found = leafwise.crop(tmp_path / "t0.raw", tmp_path / "found")

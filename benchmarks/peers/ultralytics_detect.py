@@ -1,6 +1,7 @@
 """Ultralytics' yolov5n, from random weights, on photos with Pascal VOC boxes.
 
 python ultralytics_detect.py train FOLDER OUT MINUTES SIZE
+python ultralytics_detect.py export MODEL SIZE
 python ultralytics_detect.py detect MODEL FOLDER SIZE BATCH CONFIDENCE
 """
 
@@ -43,8 +44,11 @@ def train(folder, out, minutes, size):
     options = {"imgsz": int(size), "nbs": 16, "cache": True, "val": False, "plots": False, "patience": 0}
     model.train(data=root / "data.yaml", time=float(minutes) / 60, project=root, flipud=0.5, **options)
     shutil.copy(model.trainer.last, out)
-    YOLO(out).export(format="onnx", imgsz=int(size), simplify=False)
     print(json.dumps({"epochs": model.trainer.epoch + 1}))
+
+
+def export(weights, size):
+    print(YOLO(weights).export(format="onnx", imgsz=int(size), simplify=False))
 
 
 def detect(weights, folder, size, batch, confidence):
@@ -59,4 +63,4 @@ def detect(weights, folder, size, batch, confidence):
     print(json.dumps({"photos_per_second": len(found) / (time.perf_counter() - began), "found": found}))
 
 
-{"train": train, "detect": detect}[sys.argv[1]](*sys.argv[2:])
+{"train": train, "export": export, "detect": detect}[sys.argv[1]](*sys.argv[2:])

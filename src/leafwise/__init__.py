@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from leafwise.images.decode import read_cube
     from leafwise.model.classifier import Model, load
     from leafwise.model.results import Diagnosis, Measurement
+    from leafwise.web.server import serve
     from leafwise.workflows.check import check
     from leafwise.workflows.compare import compare
     from leafwise.workflows.crop import crop
@@ -48,12 +49,14 @@ __all__ = [
     "load",
     "measure",
     "read_cube",
+    "serve",
     "summarize",
     "train",
 ]
 
 _NOT_VERBS = {
     "Cube": "images.cube",
+    "serve": "web.server",
     "read_cube": "images.decode",
     "Diagnosis": "model.results",
     "Measurement": "model.results",

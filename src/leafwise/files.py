@@ -14,11 +14,12 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     """Write beside `path`, then swap: a kill or a full disk leaves the older file whole."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as stream:
             yield stream
             stream.flush()
@@ -59,7 +60,13 @@ def numbered_stem(photo: str | None, index: int, count: int) -> str:
     return f"{str(index + 1).zfill(len(str(count)))}_{portable_name(Path(photo or 'photo').stem)}"
 
 
-def portable_name(name: str, whole: bool = False) -> str:
-    """Part of a file name, without the characters that Windows refuses; or a `whole` one that it accepts."""
-    part = re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", name)[:60]
-    return re.sub(r"(?i)^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))", "_", part) if whole else part
+def portable_name(name: str) -> str:
+    """Part of a file name, without the characters that Windows refuses."""
+    return re.sub(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]', "_", name)[:60]
+
+
+def portable_folder(label: str) -> str:
+    """A class's folder. What Windows refuses takes its full-width form, which names still match."""
+    refused = r'(?i)[<>:"/\\|?*]|^\.|\.$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).'
+    wide = re.sub(refused, lambda found: chr(ord(found[0]) + 0xFEE0), label.strip())
+    return re.sub(r"[\x00-\x1f]", "_", wide).encode(errors="replace")[:240].decode(errors="ignore")

@@ -296,6 +296,33 @@ def info(model: str, as_json: bool, lang: str | None) -> None:
 
 
 @app.command()
+@option(
+    "--model",
+    "models",
+    metavar="FILE",
+    multiple=True,
+    help="A .leafwise file, or builtin; give it several times.",
+)
+@option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="0.0.0.0 lets phones on this network in, with a token.",
+)
+@option("--port", default=8000, show_default=True, type=click.IntRange(0, 65535))
+@option("--collect", metavar="DIR", help="Let users confirm or correct answers, and keep those photos here.")
+@option("--advice", metavar="TABLE", help="Your advice for each class: the columns label and advice.")
+@option("--new-token", is_flag=True, help="Make earlier links and QR codes void.")
+@options.output
+def serve(as_json: bool, **given: Any) -> None:
+    """Start the web page and its API."""
+    from leafwise.cli import show
+
+    words = Terminal(given["lang"]).words
+    leafwise.serve(**given, ready=lambda listening: show.show_listening(listening, as_json, words))
+
+
+@app.command()
 @option("--out", metavar="DIR", default="leafwise-demo", show_default=True, help="Where its files go.")
 @options.output
 def demo(out: str, as_json: bool, lang: str | None) -> None:

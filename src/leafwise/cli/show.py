@@ -1,6 +1,7 @@
 """Results onto standard output, for a person or as JSON."""
 
 import json
+import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import msgspec
 
 from leafwise.cli.terminal import printable
+from leafwise.errors import listing
 from leafwise.language import Words
 from leafwise.model.card import Card, MeasuringCard
 from leafwise.model.results import Diagnosis, Measurement
@@ -18,6 +20,7 @@ from leafwise.reports.verdict import card_sentences
 if TYPE_CHECKING:
     from leafwise.severity.summary import GroupSummary
     from leafwise.studies.table import Row
+    from leafwise.web.server import Listening
     from leafwise.workflows.crop import Cutout
     from leafwise.workflows.list_recipes import Listed
 
@@ -115,6 +118,22 @@ def show_cutouts(made: Sequence["Cutout"], preview: bool, words: Words) -> None:
     _show_table(
         [words("class"), words("column_leaves")], sorted(Counter(one.label or "" for one in done).items())
     )
+
+
+def show_listening(listening: "Listening", as_json: bool, words: Words) -> None:
+    first, *others = listening.links
+    if as_json:
+        show_json({"url": first, "links": listening.links, "token": listening.token})
+    elif listening.token:
+        import segno
+
+        show_lines([words("serving_network"), "", f"    {first}", ""])
+        # Half blocks halve its size, but only Unicode has them.
+        segno.make(first).terminal(compact=sys.stdout.encoding.lower().startswith("utf"))
+        show_lines([words("serving_others", links=listing(others))] * bool(others) + [words("serving_token")])
+    else:
+        show_lines([words("serving", link=first), words("serving_local")])
+    sys.stdout.flush()
 
 
 def show_summary(groups: Sequence["GroupSummary"], words: Words) -> None:

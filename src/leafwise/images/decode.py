@@ -163,6 +163,20 @@ def read_sides(path: PathLike) -> tuple[int, int] | None:
         return None
 
 
+def read_extent(content: bytes) -> tuple[int, bool]:
+    """(pixels, whether it is in a camera's format), from the header alone; 0 if that cannot be read."""
+    try:
+        with _as_photo_errors(), _open(content) as image:
+            return image.width * image.height, image.format in ("JPEG", "MPO", "HEIF")
+    except PhotoError as error:
+        return MAX_PIXELS + 1 if str(error) == _TOO_LARGE else 0, True
+
+
+def untagged(picture: Image.Image) -> Image.Image:
+    """From the pixels alone, so that no tag of the user's photo, GPS included, comes along."""
+    return Image.frombytes("RGB", picture.size, picture.tobytes())
+
+
 def fit(picture: Image.Image, size_hw: tuple[int, int]) -> Pixels:
     """The whole picture, stretched to (H, W, 3)."""
     return np.asarray(fitted(picture, size_hw))

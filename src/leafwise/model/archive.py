@@ -43,14 +43,16 @@ class ModelFile:
     @property
     def card(self) -> Card:
         if not isinstance(self.whole_card, Card):
-            raise LeafwiseError(f"{self.path} only measures; it names no disease. Use `leafwise measure`.")
+            raise LeafwiseError(
+                f"{self.path.name} only measures; it names no disease. Use `leafwise measure`."
+            )
         return self.whole_card
 
     @property
     def measuring(self) -> Measuring:
         if self.whole_card.measuring is None:
             raise LeafwiseError(
-                f"{self.path} does not measure. Train it with --lesions DIR, or use the built-in model."
+                f"{self.path.name} does not measure. Train it with --lesions DIR, or use the built-in model."
             )
         return self.whole_card.measuring
 

@@ -157,10 +157,10 @@ class Model:
     ) -> Iterator[Diagnosis]:
         """`diagnose`, giving each result as soon as it is ready."""
         allowed, words = classes_of_crop(self.classes, crop), Words(lang)
-        looks = ordered_map(self._look, expand(photos))
+        looks = ordered_map(self.look, expand(photos))
         if together:
-            return self._together(looks, allowed, words)
-        return (self._describe(path, seen, allowed, words) for path, seen in looks)
+            return self.together(looks, allowed, words)
+        return (self.describe(path, seen, allowed, words) for path, seen in looks)
 
     def measure(
         self,
@@ -174,7 +174,7 @@ class Model:
         """One result for each leaf, in order. With `leaves`, a photo that has another number is an error."""
         return list(chain.from_iterable(self.measurer.stream(photos, scale, pixels_per_mm, leaves, lang)))
 
-    def _look(self, photo: Photo) -> tuple[str | None, Look | PhotoError]:
+    def look(self, photo: Photo) -> tuple[str | None, Look | PhotoError]:
         path = path_of(photo)
         try:
             if self.classifies and self.card.spectrum and not self._measures:  # It needs no rendering.
@@ -183,7 +183,7 @@ class Model:
         except PhotoError as error:
             return path, PhotoError(str(error))  # A fresh one, without the decoder's frames and pixels.
 
-    def _describe(
+    def describe(
         self, path: str | None, look: Look | PhotoError, allowed: Flags | None, words: Words
     ) -> Diagnosis:
         if isinstance(look, PhotoError):
@@ -220,13 +220,13 @@ class Model:
             from_boxes=measured and self.file.measuring.from_boxes,
         )
 
-    def _together(
+    def together(
         self, looks: Iterable[tuple[str | None, Look | PhotoError]], allowed: Flags | None, words: Words
     ) -> Iterator[Diagnosis]:
         paths, photos, percents, failures = [], [], [], []
         for path, seen in looks:
             if isinstance(seen, PhotoError):
-                failures.append(self._describe(path, seen, allowed, words))
+                failures.append(self.describe(path, seen, allowed, words))
             else:
                 paths.append(path)
                 photos.append({**seen.outputs, "heat": np.empty((len(self._labels), 0))})
@@ -235,7 +235,7 @@ class Model:
             healthy = np.array([is_healthy(label) for label in self._labels])
             pooled = pool(photos, [self.judge(outputs, allowed) for outputs in photos], healthy)
             look = Look(pooled, round(float(np.mean(percents)), 3) if percents else None)
-            yield replace(self._describe(paths[0], look, allowed, words), paths=tuple(paths), heat=None)
+            yield replace(self.describe(paths[0], look, allowed, words), paths=tuple(paths), heat=None)
         yield from failures
 
 

@@ -30,6 +30,11 @@ def describe(label: str) -> ClassInfo:
     return msgspec.structs.replace(known, label=label) if known else ClassInfo(label)
 
 
+def crop_name(crop: str, lang: str) -> str:
+    chinese = (name for name in _catalogue().crops.get(crop, ()) if not name.isascii())
+    return next(chinese, crop) if lang == "zh" else crop.capitalize()
+
+
 def is_healthy(label: str) -> bool:
     key = name_key(label)
     denied = re.search(r"(?<![a-z])(not|non|un|ab)_?(healthy|normal)|[不非亚](健康|正常)", key)

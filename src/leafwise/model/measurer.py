@@ -76,6 +76,13 @@ class Measurer:
         also: Callable[[Measured], None] | None = None,
     ) -> Iterator[list[Measurement]]:
         """Each photo's results. `also` is handed the pixels, which are not kept."""
+        measure = self.prepared(scale, pixels_per_mm, leaves, lang)
+        return ordered_map(lambda job: measure(*job, also), enumerate(expand(photos)))
+
+    def prepared(
+        self, scale: ScaleLike, pixels_per_mm: float | None, leaves: int | None, lang: str | None
+    ) -> Callable[[int, Photo, Callable[[Measured], None] | None], list[Measurement]]:
+        """What measures one photo, given its number and `also`."""
         grading, words = read_scale(scale), Words(lang)
         if pixels_per_mm is not None and not 1e-3 < pixels_per_mm < 1e6:
             raise LeafwiseError("--pixels-per-mm must be a number above 0.")
@@ -100,10 +107,10 @@ class Measurer:
                 from_boxes=self.card.from_boxes,
             )
 
-        def measure(job: tuple[int, Photo]) -> list[Measurement]:
-            path = path_of(job[1])
+        def measure(index: int, photo: Photo, also: Callable[[Measured], None] | None) -> list[Measurement]:
+            path = path_of(photo)
             try:
-                require_true_colour(picture := read_picture(job[1], FULL_SIZE))
+                require_true_colour(picture := read_picture(photo, FULL_SIZE))
             except PhotoError as error:
                 return [Measurement(path, "error", message=str(error))]
             try:
@@ -115,10 +122,10 @@ class Measurer:
                 cause = words("wrong_leaf_count", found=len(found), wanted=leaves)
                 results = [Measurement(path, "error", message=f"{cause} {results[0].message or ''}".strip())]
             if also:
-                also(Measured(job[0], picture, found, results))
+                also(Measured(index, picture, found, results))
             return results
 
-        return ordered_map(measure, enumerate(expand(photos)))
+        return measure
 
 
 def lesions_of(leaves: list[LeafMap], pixels_per_mm: float | None) -> tuple[Lesion, ...]:

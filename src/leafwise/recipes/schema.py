@@ -165,20 +165,20 @@ class Boxing(Descent, frozen=True):
     frozen: Share = 0.3
     learning_rate: Positive = 3e-3
     batch_size: BatchSize = 8
-    mosaic: Share = 0.5
+    mosaic: Share = 0.7
     """Share of the patches that show four photos."""
-    zoom: Share = 0.3
-    colour: Share = 0.25
-    degrade: Share = 0.2
+    zoom: Share = 0.5
+    colour: Share = 0.4
+    degrade: Share = 0.1
 
 
 class Lesions(Section, frozen=True):
     finder: Literal["as_drawn", "segmenter", "detector"] = "as_drawn"
     """Unless named: a detector for boxes, and a segmenter for masks and polygons."""
     grade_from: Literal["validation", "classifier", "area", "detector", "fusion"] = "validation"
-    alpha: Share = 0.4
+    alpha: Share = 0.6
     """The classifier's weight in the fusion. The detector has the rest."""
-    thresholds: Literal["extremes", "fitted"] = "extremes"
+    thresholds: Literal["extremes", "fitted"] = "fitted"
     """Fusion's λ: between the three leaves on each side of an edge, or where it grades most leaves right."""
     softness: Annotated[float, Meta(gt=0, le=10)] = 0.25
     """The width of the logistic function around each λ, as a share of it."""

@@ -18,7 +18,12 @@ def thumbnail(photo: Photo, side: int) -> Image.Image:
 
 
 def explained(model: Model, photo: Photo, class_number: int, side: int) -> Image.Image:
-    """Always from the full look: a glance's map is too coarse to find a lesion."""
+    """The photo beside its heat map."""
+    return Image.fromarray(np.hstack([np.asarray(own) for own in heat_map(model, photo, class_number, side)]))
+
+
+def heat_map(model: Model, photo: Photo, class_number: int, side: int) -> tuple[Image.Image, Image.Image]:
+    """(what the model looks at, that under the map). A glance's map would be too coarse to find a lesion."""
     size = model.card.input_hw
     whole = read_picture(photo, max(side, *size))
     picture, heat = (
@@ -26,11 +31,11 @@ def explained(model: Model, photo: Photo, class_number: int, side: int) -> Image
         model.graph(model.card.framing(whole))["heat"][class_number],
     )
     picture.thumbnail((side, side))
-    return with_heat(picture, heat, size)
+    return picture, with_heat(picture, heat, size)
 
 
 def with_heat(picture: Image.Image, heat: Floats, input_hw: tuple[int, int]) -> Image.Image:
-    """The photo beside itself under the map. `heat` lies over the model's input, which may be turned."""
+    """`heat` lies over the model's input, which may be turned."""
     evidence = np.maximum(heat - max(heat.min(), 0), 0).astype(np.float32)
     if lies_across(picture, input_hw):
         evidence = np.rot90(evidence, -1)
@@ -40,4 +45,4 @@ def with_heat(picture: Image.Image, heat: Floats, input_hw: tuple[int, int]) -> 
     level = np.asarray(spread).clip(0, 1)
     colours = np.stack([np.interp(level, np.linspace(0, 1, len(_COLOURS)), c) for c in _COLOURS.T], axis=-1)
     grey = np.asarray(picture.convert("L"))[..., None]
-    return Image.fromarray(np.hstack([np.asarray(picture), (0.5 * grey + 0.5 * colours).astype(np.uint8)]))
+    return Image.fromarray((0.5 * grey + 0.5 * colours).astype(np.uint8))

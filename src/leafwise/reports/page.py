@@ -9,6 +9,7 @@ import jinja2
 from PIL import Image
 
 from leafwise.files import replacing
+from leafwise.images.decode import untagged
 from leafwise.language import Words
 from leafwise.reports.heatmap import thumbnail
 
@@ -43,7 +44,6 @@ def _data_address(content: bytes, kind: str) -> str:
 
 
 def picture_address(picture: Image.Image) -> str:
-    """From the pixels alone, so that no tag of the user's photo, GPS included, comes along."""
     stream = io.BytesIO()
-    Image.frombytes("RGB", picture.size, picture.tobytes()).save(stream, "JPEG", quality=80)
+    untagged(picture).save(stream, "JPEG", quality=80)
     return _data_address(stream.getvalue(), "jpeg")

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from leafwise.files import replacing
 from leafwise.model.results import Diagnosis, Measurement
@@ -22,24 +22,28 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def write_table(path: Path, rows: Iterable[Row]) -> None:
     """The first row is the header. Rows are written as they come."""
     with replacing(path) as stream:
-        if path.suffix.lower() == ".xlsx":
-            import xlsxwriter
+        write_rows(stream, path.suffix.lower(), rows)
 
-            options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-            with xlsxwriter.Workbook(stream, options) as book:
-                sheet = book.add_worksheet()
-                for number, row in enumerate(rows):
-                    for column, cell in enumerate(row):
-                        # `write` takes {=...} for a formula whatever the options say.
-                        if isinstance(cell, str):
-                            sheet.write_string(number, column, cell.encode(errors="replace").decode())
-                        else:
-                            sheet.write(number, column, cell)
-        else:
-            # Without the byte order mark, Excel reads UTF-8 in the local code page.
-            text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
-            csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
-            text.detach()
+
+def write_rows(stream: BinaryIO, suffix: str, rows: Iterable[Row]) -> None:
+    if suffix == ".xlsx":
+        import xlsxwriter
+
+        options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+        with xlsxwriter.Workbook(stream, options) as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate(rows):
+                for column, cell in enumerate(row):
+                    # `write` takes {=...} for a formula whatever the options say.
+                    if isinstance(cell, str):
+                        sheet.write_string(number, column, cell.encode(errors="replace").decode())
+                    else:
+                        sheet.write(number, column, cell)
+    else:
+        # Without the byte order mark, Excel reads UTF-8 in the local code page.
+        text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
+        csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+        text.detach()
 
 
 def diagnosis_rows(results: Iterable[Diagnosis], names: Mapping[str, str]) -> Iterator[Row]:

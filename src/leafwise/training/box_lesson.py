@@ -28,7 +28,7 @@ from leafwise.training.mosaic import Boxed, random_patch
 from leafwise.training.start import Start
 from leafwise.training.weights import from_file
 
-_PATCHES_BY_ROOT = 1500
+_PATCHES_BY_ROOT = 2300
 _CURVE_PATCHES = 48
 _MOST_MISFIT = 3.0
 _BOX_WEIGHT, _LABEL_WEIGHT = 2.0, 0.5

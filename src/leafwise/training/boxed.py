@@ -32,7 +32,8 @@ from leafwise.training.tracings import (
     traced_percent,
 )
 
-_USUAL_SIZE, _LARGEST_SIZE = 320, 1024
+# Even a smaller photo gains by being enlarged: the pyramid then has more places for each spot.
+_LEAF_SIZE, _PHOTO_SIZE, _LARGEST_SIZE = 384, 512, 1024
 _SMALL_BOX_PIXELS = 8
 _LEAST_OUTLINED = 0.8
 _SURROUNDINGS = 0.1
@@ -158,5 +159,7 @@ def _sizing(traced: Traced, size: int | None) -> Sizing:
     subject = leaf if outlined else photo
     both = (lesion > 0) & (subject > 0)
     suited = _SMALL_BOX_PIXELS * np.median(subject[both] / lesion[both]) if both.any() else 0
-    size = size or int(np.clip(round(suited / 32) * 32, _USUAL_SIZE, _LARGEST_SIZE))
+    size = size or int(
+        np.clip(round(suited / 32) * 32, _LEAF_SIZE if outlined else _PHOTO_SIZE, _LARGEST_SIZE)
+    )
     return Sizing("outlines" if outlined else "boxes" if traced.has_outlines else "photo", size)

@@ -65,7 +65,10 @@ def feature_table(trunk: bytes, stage: GradientStage | HeadStage, train: Ints, j
         def features(sample: int) -> list[Floats]:
             pixels, rng = photos.pixels(sample), np.random.default_rng([job.seed, sample])
             augmented = (augment(pixels, how, rng, photos.input_hw) for _ in range(views - 1))
-            return [graph(view)["features"] for view in (pixels, *augmented, *([halved(pixels)] if glances else []))]
+            return [
+                graph(view)["features"]
+                for view in (pixels, *augmented, *([halved(pixels)] if glances else []))
+            ]
 
         first = graph(photos.pixels(samples[0]))
         values = np.empty((len(samples), views + glances, len(first["features"])), np.float32)

@@ -83,6 +83,9 @@ def fit_grader(
     if lesion_labels:
         voting = Voting(lesion_labels, dataset.classes)
         shares = np.array([voting.shares(seen)[n] for seen, n in zip(found.values(), labels, strict=True)])
+        # A sick leaf with no box of its disease is a miss, and says nothing of where a grade ends.
+        boxed = (shares > 0) | (grades == 0)
+        shares, known = shares[boxed], (grades[boxed], labels[boxed], *known[2:])
         by_extremes = how.thresholds == "extremes"
         thresholds = (
             extreme_thresholds(shares, *known) if by_extremes else edges_by_class(shares, *known).clip(0)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from leafwise.datasets.cutouts import LIST, cutout_stem, origin, source_names
 from leafwise.datasets.dataset import part_in
@@ -16,8 +15,8 @@ from leafwise.datasets.raster import drawn_boxes
 from leafwise.datasets.shapes import Drawing
 from leafwise.datasets.trial import read_sheet
 from leafwise.errors import LeafwiseError, PhotoError, listing
-from leafwise.files import PathLike, portable_name, replacing, require_writable
-from leafwise.images.decode import FULL_SIZE, read_cube, read_frame, read_picture
+from leafwise.files import PathLike, portable_folder, replacing, require_writable
+from leafwise.images.decode import FULL_SIZE, read_cube, read_frame, read_picture, untagged
 from leafwise.images.envi import write_envi
 from leafwise.images.find import photos_under
 from leafwise.language import Words
@@ -171,13 +170,12 @@ def _cut(
     for number, place in enumerate(reading_order([box for box, _ in leaves]), 1):
         (box, label), own = leaves[place], facts.get(number, facts.get(None, _Facts()))
         label = own.label or label.strip() or UNSORTED
-        target = folder / portable_name(label, whole=True) / (cutout_stem(name, number) + suffix)
+        target = folder / portable_folder(label) / (cutout_stem(name, number) + suffix)
         if cube:
             write_envi(cube.cropped(box), target)
         elif picture:
             with replacing(target) as stream:
-                # From the pixels alone, so that no tag comes along.
-                leaf = Image.fromarray(np.asarray(picture.crop(box)))
+                leaf = untagged(picture.crop(box))
                 leaf.save(
                     stream, "PNG" if suffix == ".png" else "JPEG", quality=97, subsampling=0, compress_level=2
                 )

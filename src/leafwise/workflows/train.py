@@ -12,6 +12,7 @@ from leafwise.language import Words
 from leafwise.model.archive import SUFFIX, write_model
 from leafwise.model.card import Card, MeasuringCard
 from leafwise.model.classifier import load
+from leafwise.names import name_key
 from leafwise.progress import SILENT, Progress
 from leafwise.recipes.load import load_recipe
 from leafwise.recipes.schema import Pretraining
@@ -83,6 +84,10 @@ def train(
 
     resumes = Resumes.beside(path)
     started = resolve_start(chosen, start, progress)
+    if start is not None and (earlier := started[1].model):
+        kept = set(map(name_key, dataset.classes))
+        if lost := [label for label in earlier.card.labels if name_key(label) not in kept]:
+            progress.note("note_classes_lost", count=len(lost), names=listing(lost, 40))
     measuring = prepare_lesions(lesions, legend, chosen, seed, path, words, progress) if lesions else None
     done = run_training(dataset, *started, seed, resumes, progress, tell)
     if measuring:
