@@ -5,7 +5,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from leafwise import Cube
 from leafwise.images.drawn import draw_tray
+from leafwise.images.envi import write_envi
 from leafwise.recipes.load import load_recipe
 from leafwise.studies.study import load_study, variants_of
 
@@ -43,3 +45,11 @@ def test_the_measuring_example_runs(tmp_path, monkeypatch, capsys):
 def test_the_recipe_example_loads(tmp_path):
     (tmp_path / "mine.toml").write_text(example("training.md", "toml"))
     assert load_recipe(tmp_path / "mine.toml").stages[0].epochs == 10
+
+
+def test_the_cube_example_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    pixels = draw_tray([["healthy"] * 2], np.random.default_rng(0), 64)[0]
+    write_envi(Cube.of(pixels, [650, 550, 450]), tmp_path / "tray.hdr")
+    exec(example("cubes.md", "python"), {})
+    assert [line[0] for line in capsys.readouterr().out.splitlines()] == list("(12")

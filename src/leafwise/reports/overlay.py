@@ -80,7 +80,7 @@ def outlined(pixels: Pixels, roles: Pixels) -> Image.Image:
     canvas[lesion] = canvas[lesion] * (1 - _LESION_TINT) + np.multiply(_LESION_LINE, _LESION_TINT)
     for flags, colour in ((lesion | (roles == LEAF), _LEAF_LINE), (lesion, _LESION_LINE)):
         lines, _ = cv2.findContours(flags.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
-        cv2.drawContours(canvas, lines, -1, colour, 1 + max(roles.shape) // 1000)
+        cv2.drawContours(canvas, lines, -1, colour, 1 + (max(roles.shape) + 400) // 1000)
     return Image.fromarray(canvas)
 
 

@@ -45,5 +45,5 @@ def _data_address(content: bytes, kind: str) -> str:
 
 def picture_address(picture: Image.Image) -> str:
     stream = io.BytesIO()
-    untagged(picture).save(stream, "JPEG", quality=80)
+    untagged(picture).save(stream, "JPEG", quality=80, subsampling=0)
     return _data_address(stream.getvalue(), "jpeg")
