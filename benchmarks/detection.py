@@ -31,7 +31,7 @@ print(len(model.measure(sys.argv[2])) / (time.perf_counter() - began))
 
 
 def rice():
-    variants = {"default": [], "no-stride-4": ["finest=false"], "csp": ["backbone=csp", "effort=0.5"]}
+    variants = {"default": [], "no-stride-4": ["finest=false"]}
     for name, settings in variants.items():
         for seed in given.seeds:
             model, options = keep / f"{name}-{seed}.leafwise", [w for s in settings for w in ("--set", s)]

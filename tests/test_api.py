@@ -65,6 +65,13 @@ def test_answers_are_the_command_lines_and_one_bad_file_fails_alone(client, cli,
         assert [one["status"] == "error" for one in answer].count(True) == 1
 
 
+def test_a_picture_one_pixel_thin_fails_nothing(client, leaf):
+    thin = [(f"{size}.png", saved(Image.new("RGB", size), "PNG")) for size in ((3000, 2), (1, 3000))]
+    for verb in ("diagnose", "measure"):
+        answers = post(client, verb, *thin, ("a.jpg", saved(leaf)), pictures="true").json()
+        assert len(answers) == 3 and all("photo" in one["pictures"] for one in answers)
+
+
 def test_many_clients_each_get_their_own_answer(client, leaves, model):
     photos = sorted(leaves.glob("test/*/*"))
     with ThreadPoolExecutor(8) as pool:

@@ -11,7 +11,8 @@ from PIL import Image
 from leafwise.datasets.traced import read_traced
 from leafwise.images.decode import Frame
 from leafwise.metrics.detection import Named, map50
-from leafwise.model.card import Fusion, Grading
+from leafwise.model.card import Detecting, Fusion, Grading
+from leafwise.model.detector import Detector
 from leafwise.model.grading import Sighting, Voting, by_source
 from leafwise.model.verdict import judge
 from leafwise.recipes.schema import Boxing
@@ -143,3 +144,11 @@ def test_masks_yield_boxes_labelled_by_colour_or_by_their_leafs_folder(tmp_path)
         "Rust": [20, 20, 50, 40],
         "Leaf miner": [50, 20, 80, 60],
     }
+
+
+def test_a_lesion_belongs_to_the_boxed_leaf_that_holds_it():
+    boxes = np.array([[0, 0, 400, 512], [420, 200, 500, 300], [340, 240, 380, 280]], np.float32)
+    found = {"boxes": boxes.T, "scores": np.array([[0, 0, 0.9], [0.9, 0.9, 0]])}
+    detector = Detector(lambda _: found, Detecting(("rust",), 512, "boxes", 0.25, (0.5,)), None)
+    large, small = detector.leaves(Image.new("RGB", (512, 512)))
+    assert (large.lesion_area, large.area, small.spots) == (800, 400 * 512, [])

@@ -9,9 +9,11 @@ from PIL import Image
 
 import leafwise
 from leafwise import Cube, LeafwiseError, read_cube
+from leafwise.datasets.read import read_dataset
 from leafwise.images.drawn import draw_tray
 from leafwise.images.envi import write_envi
 from leafwise.model.runtime import Graph
+from leafwise.model.spectral import mean_spectrum_graph
 
 NM = np.arange(420, 960, 12.0)
 # They look alike: only a dip in the near infrared tells them apart.
@@ -208,3 +210,27 @@ def test_photos_are_cropped_too_and_one_bad_file_fails_alone(tmp_path, cli):
     assert "4 leaves, and 3 in the sheet" in first.message
     with pytest.raises(LeafwiseError, match="other pictures"):
         leafwise.crop(tmp_path / "in/cut", tmp_path / "in")
+
+
+def test_later_batches_keep_earlier_cutouts_and_their_groups(tmp_path):
+    rng, out = np.random.default_rng(0), tmp_path / "out"
+    for day, grade in (("one", "R"), ("one", "S"), ("two", "R")):
+        header = tmp_path / day / grade / f"{grade}.bil.hdr"
+        write_envi(Cube.of(leaf_cube(grade, rng), NM), header)
+        header.with_suffix(".raw").rename(header.with_suffix(""))
+    voc(tmp_path / "two/R/R.xml", [("MR", (2, 2, 30, 30))])
+    (tmp_path / "sheet.csv").write_text("file,line\nR/R.bil,a\nS/S,b")
+    made = leafwise.crop(tmp_path / "one", out, sheet=tmp_path / "sheet.csv", group="line")
+    assert [(one.label, one.group) for one in made] == [("R", "a"), ("S", "b")]
+    leafwise.crop(tmp_path / "one", out)
+    assert [sample.group for sample in read_dataset(out).samples] == ["a", "b"]
+    with pytest.raises(LeafwiseError, match="would overwrite"):
+        leafwise.crop(tmp_path / "two", out)
+    assert leafwise.crop(tmp_path / "two", tmp_path / "other")[0].label == "MR"
+
+
+@pytest.mark.parametrize("tray", [0.02, 0.95])
+def test_a_narrow_leaf_across_two_corners_gives_its_own_spectrum(tray):
+    spectrum, strip = np.array([0.05, 0.12, 0.05, 0.5]), np.abs(np.subtract(*np.mgrid[:64, :64])) < 9
+    found = Graph(mean_spectrum_graph((64, 64, 4)))(np.where(strip[..., None], spectrum, tray))
+    assert found["mean"] == pytest.approx(spectrum, abs=0.002)

@@ -223,3 +223,26 @@ def test_a_model_of_photos_reads_a_cube_by_its_colours(model, leaf):
     seen, infrared, unnamed = model.diagnose([Cube.of(values, at), Cube.of(values, at + 400), values])
     assert seen.label == "rust"
     assert "from 800 to 1390 nm" in infrared.message and "no wavelengths" in unnamed.message
+
+
+def test_only_previews_and_references_are_passed_over(tmp_path):
+    for name in ("a.hdr", "b.hdr", "results/REFLECTANCE_a.hdr"):
+        write(tmp_path / name)
+    tifffile.imwrite(tmp_path / "c.tif", VALUES.transpose(2, 0, 1).astype(np.uint16))
+    for name in ("a.png", "c.png", "d.png"):
+        Image.new("RGB", (9, 7)).save(tmp_path / name)
+    assert [p.name for p in photos_under(tmp_path)] == [
+        "a.hdr",
+        "b.hdr",
+        "c.tif",
+        "d.png",
+        "REFLECTANCE_a.hdr",
+    ]
+
+
+@pytest.mark.parametrize("line", ["{at}\r\n", "{at},0\n", "{n}\t{at}.0\n", "{n},{at}\n", "{at}, "])
+def test_lists_of_wavelengths(tmp_path, line):
+    np.save(tmp_path / "a.npy", VALUES)
+    listed = "".join(line.format(n=n, at=at) for n, at in enumerate(NM, 1))
+    (tmp_path / "wavelengths.txt").write_text(f"Specim FX10\n{listed}", "utf-8-sig")
+    assert read_cube(tmp_path / "a.npy").wavelengths_nm.tolist() == NM

@@ -77,6 +77,15 @@ def test_boxed_photos_give_a_detector_that_runs_without_torch(detector, cli, tmp
     assert leaf.severity_percent == pytest.approx(100 * true, rel=0.3)
 
 
+def test_a_large_jpeg_gives_its_own_pixels_though_it_is_decoded_small(detector, tmp_path):
+    large = spotted(np.random.default_rng(9), "rust")[0].resize((960, 960))
+    large.save(tmp_path / "a.jpg", quality=95)
+    small, whole = leafwise.measure([tmp_path / "a.jpg", large], model=detector)
+    assert small.box == whole.box == (0, 0, 960, 960) and small.leaf_area_px == 960**2
+    assert small.lesions[0].box == pytest.approx(whole.lesions[0].box, abs=25)
+    assert small.lesions[0].area_px == pytest.approx(whole.lesions[0].area_px, rel=0.2)
+
+
 def test_a_detector_that_finds_nothing_names_nothing(detector):
     (result,) = leafwise.diagnose(np.full((96, 96, 3), (60, 130, 50), np.uint8), model=detector, lang="en")
     assert (result.status, result.label, result.lesions) == ("unsure", None, ())

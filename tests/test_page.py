@@ -120,6 +120,7 @@ def test_a_batch_is_sorted_saved_and_pooled(page, leaves):
     assert (rows[0]["path"], rows[0]["status"], rows[-1]["label"]) == ("'=broken.jpg", "error", "<script>")
     page.get_by_role("button", name="One plant?").click()
     expect(page.locator("#answer")).to_have_text("<script>")
+    expect(page.locator("#confirm")).to_have_count(0)
 
 
 def test_a_large_photo_is_shrunk_and_a_failed_upload_is_tried_again(page, leaf):

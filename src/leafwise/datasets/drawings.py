@@ -38,12 +38,15 @@ def find_drawings(
         return {}, []
     paired = pair_by_name(photos, candidates, root)
     lists = [path for name in _NAME_LISTS for path in files if path.name.lower() == name]
+    lists = lists or [path for name in _NAME_LISTS if (path := root.absolute().parent / name).is_file()]
 
     @cache
     def names_for(folder: Path) -> list[str]:
         """From the nearest list: each batch may number its classes in its own way."""
         nearest = max(
-            lists, key=lambda p: (len(Path(commonpath([p, folder])).parts), -len(p.parts)), default=None
+            lists,
+            key=lambda p: (len(Path(commonpath([p.absolute(), folder.absolute()])).parts), -len(p.parts)),
+            default=None,
         )
         return _yolo_names(nearest) if nearest else []
 

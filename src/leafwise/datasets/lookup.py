@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from leafwise.datasets.dataset import Dataset, Sample, part_in
 from leafwise.errors import LeafwiseError, listing
-from leafwise.images.envi import DATA_SUFFIXES
+from leafwise.images.envi import DATA_SUFFIXES, own_name
 from leafwise.images.find import photos_under
 
 
@@ -18,7 +18,8 @@ class PhotoIndex:
         top = root.resolve().name if root else ""
         for path in photos:
             *folders, name = _parts(f"{top}/{path.relative_to(root)}" if root else str(path))
-            for last in {name, Path(name).stem}:
+            own = own_name(PurePosixPath(name))
+            for last in {name, Path(name).stem, own, *[f"{own}.hdr"] * name.endswith(".hdr")}:
                 for start in range(len(folders) + 1):
                     self._by_ending[(*folders[start:], last)].append(path)
         self._own_folders = {ending[0] for ending in self._by_ending if len(ending) == 2}

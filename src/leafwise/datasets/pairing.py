@@ -7,6 +7,7 @@ from pathlib import Path
 
 from leafwise.datasets.dataset import part_named
 from leafwise.errors import LeafwiseError, listing
+from leafwise.images.envi import own_name
 from leafwise.names import name_key
 
 MASK_FOLDER = re.compile(
@@ -35,7 +36,8 @@ def pair_by_name(photos: list[Path], files: Iterable[Path], root: Path) -> dict[
     """The files named after each photo. Folders decide only between photos of one name."""
     by_stem: defaultdict[str, list[Path]] = defaultdict(list)
     for photo in photos:
-        by_stem[name_key(photo.stem)].append(photo)
+        for name in {photo.stem, own_name(photo)}:
+            by_stem[name_key(name)].append(photo)
     places = {_place(photo, root) for photo in photos}
     paired: defaultdict[Path, list[Path]] = defaultdict(list)
     for file in files:
@@ -54,7 +56,13 @@ def pair_by_name(photos: list[Path], files: Iterable[Path], root: Path) -> dict[
 
 def class_folders(photos: list[Path], root: Path) -> dict[Path, str]:
     """The folder that sorts each photo, if they lie in several beside `train`, `images` and the like."""
-    places = {photo: [name for name in _place(photo, root) if not part_named(name)] for photo in photos}
+    # A capture's own folder sorts nothing.
+    items = {photo: photo.parents[1] if photo.parent.name == "capture" else photo for photo in photos}
+    places = {
+        photo: [name for name in _place(item, root) if not part_named(name)]
+        for photo, item in items.items()
+        if root in item.parents
+    }
     found = {
         photo: next(name for name in photo.parts[-2::-1] if name_key(name) == place[-1])
         for photo, place in places.items()

@@ -13,7 +13,7 @@ from leafwise.datasets.rows import PHOTO_HEADER, Headed, plain_number, read_head
 from leafwise.datasets.saved_results import LEAF_HEADER, SavedResult, leaf_number
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import portable_name
-from leafwise.images.envi import DATA_SUFFIXES
+from leafwise.images.envi import DATA_SUFFIXES, own_name
 from leafwise.images.find import PHOTO_SUFFIXES
 from leafwise.names import name_key, number_in
 from leafwise.severity.summary import Date
@@ -134,20 +134,28 @@ def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResu
 def _by_source(results: list[SavedResult], sheet: Sheet) -> tuple[list[SavedResult], Sheet]:
     """Results for cutouts as those of their sources' leaves, unless the sheet names the cutouts."""
     origins = [origin(result.path) for result in results]
-    if not all(origins) or any(origin(row.photo) for row in sheet.rows):
+    if not any(origins) or any(origin(row.photo) for row in sheet.rows):
         return results, sheet
+    # A cutout's name has its source's folders only where another source has the same name.
+    plain = {came[0].casefold() for came in origins if came}
 
-    def bare(written: str) -> str:
+    def source(written: str) -> str:
         *folders, name = re.split(r"[\\/]", written)
         has_suffix = Path(name).suffix.lower() in (*PHOTO_SUFFIXES, *DATA_SUFFIXES)
-        return "/".join([*folders, portable_name(Path(name).stem if has_suffix else name)])
+        name = portable_name(own_name(Path(name)) if has_suffix else name)
+        return (
+            name
+            if name.casefold() in plain
+            else "/".join([*(own for own in folders if own != "capture"), name])
+        )
 
-    return [
-        replace(r, path=came[0], leaf=came[1]) for r, came in zip(results, origins, strict=True) if came
-    ], replace(
-        sheet,
-        rows=[replace(row, photo=bare(row.photo)) for row in sheet.rows],
-        blank_leaves=[(bare(written), leaf) for written, leaf in sheet.blank_leaves],
+    results = [
+        replace(r, path=came[0], leaf=came[1]) if came else r
+        for r, came in zip(results, origins, strict=True)
+    ]
+    rows = [replace(row, photo=source(row.photo)) for row in sheet.rows]
+    return results, replace(
+        sheet, rows=rows, blank_leaves=[(source(own), n) for own, n in sheet.blank_leaves]
     )
 
 

@@ -13,6 +13,7 @@ from leafwise.errors import PhotoError
 from leafwise.images.cube import Cube, in_nanometres
 from leafwise.images.envi import (
     DATA_SUFFIXES,
+    captured_in,
     data_for,
     header_for,
     header_wavelengths,
@@ -31,11 +32,14 @@ _NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 def open_cube(path: Path) -> Cube | None:
     """None for a file that is not one, and so may be a photo."""
     suffix = path.suffix.lower()
+    if path.is_dir():
+        captured = captured_in(path)
+        return open_envi(captured[0]) if len(captured) == 1 else None
     if suffix == ".npy":
         return _from_npy(path)
     if suffix in TIFF_SUFFIXES:
         return _from_tiff(path)
-    if suffix not in (".hdr", "", *DATA_SUFFIXES) or path.is_dir():
+    if suffix not in (".hdr", "", *DATA_SUFFIXES):
         return None
     if header := header_for(path):
         return open_envi(header)
@@ -85,22 +89,39 @@ def _from_tiff(path: Path) -> Cube | None:
         is_picture = page.samplesperpixel - len(page.extrasamples) > 1 or set(page.extrasamples) & {1, 2}
         if shape[axis] <= 4 and is_picture and (wavelengths is None or len(wavelengths) != shape[axis]):
             return None
+        no_data = page.nodata if "GDAL_NODATA" in page.tags else None
         if not stacked and series.dataoffset is not None:
             kind, offset = series.dtype.newbyteorder(file.byteorder), series.dataoffset
-            return _laid_out(lambda: np.memmap(path, kind, "r", offset, shape), shape, axis, wavelengths)
+            return _laid_out(
+                lambda: np.memmap(path, kind, "r", offset, shape), shape, axis, wavelengths, no_data
+            )
         if np.prod(shape, dtype=float) * series.dtype.itemsize > _MAX_UNPACKED_BYTES:
             raise PhotoError(
                 "a TIFF that must be unpacked has a limit of 1 GB; save it uncompressed, or as ENVI"
             )
         values = np.stack([own.asarray() for own in file.series]) if stacked else series.asarray()
-    return _laid_out(lambda: values, shape, axis, wavelengths)
+    return _laid_out(lambda: values, shape, axis, wavelengths, no_data)
 
 
 def _laid_out(
-    values: Callable[[], Any], shape: tuple[int, ...], band_axis: int, wavelengths: Floats | None
+    values: Callable[[], Any],
+    shape: tuple[int, ...],
+    band_axis: int,
+    wavelengths: Floats | None,
+    no_data: float | None = None,
 ) -> Cube:
     height, width = (side for axis, side in enumerate(shape) if axis != band_axis)
-    return Cube(lambda: np.moveaxis(values(), band_axis, 2), (height, width, shape[band_axis]), wavelengths)
+    if wavelengths is not None and len(wavelengths) != shape[band_axis]:
+        raise PhotoError(
+            f"it has {shape[band_axis]} bands, and its tags, header or nearest {WAVELENGTHS_FILE} give "
+            f"{len(wavelengths)} wavelengths"
+        )
+    return Cube(
+        lambda: np.moveaxis(values(), band_axis, 2),
+        (height, width, shape[band_axis]),
+        wavelengths,
+        no_data=no_data,
+    )
 
 
 def _listed_wavelengths(path: Path) -> Floats | None:
@@ -111,6 +132,10 @@ def _listed_wavelengths(path: Path) -> Floats | None:
     if not (listed := next(filter(Path.is_file, lists), None)):
         return None
     text = listed.read_bytes().decode("ascii", "ignore").replace("\0", "")
-    if re.search(r"[0-9]\s+[0-9]+,[0-9]+\s+[0-9]", text):  # Decimal commas.
-        text = text.replace(",", ".")
-    return in_nanometres(np.array(re.findall(_NUMBER, text), float))
+    lines = [line for line in text.splitlines() if re.match(r"\W*[0-9]", line)]
+    if len(lines) > 1:  # One a line, perhaps after its number, and perhaps with a decimal comma.
+        numbered = all(
+            re.match(rf"\W*({n}|{n + 1})[\s,;]+[0-9]{{3}}(\.|\W*$)", own) for n, own in enumerate(lines)
+        )
+        lines = [re.findall(_NUMBER, own if numbered else own.replace(",", ".", 1))[-1] for own in lines]
+    return in_nanometres(np.array(re.findall(_NUMBER, " ".join(lines)), float))

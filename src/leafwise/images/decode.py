@@ -18,7 +18,7 @@ from leafwise.arrays import Floats, Pixels
 from leafwise.errors import PhotoError
 from leafwise.files import PathLike
 from leafwise.images.cube import Cube
-from leafwise.images.cube_files import open_cube
+from leafwise.images.cube_files import CUBE_SUFFIXES, open_cube
 from leafwise.images.spectra import rendered, shows_true_colour
 
 Photo = PathLike | bytes | Image.Image | np.ndarray[Any, Any] | Cube
@@ -34,7 +34,7 @@ _COMMON_FORMATS = ("JPEG", "PNG", "BMP", "GIF")
 _OTHER_FORMATS = ("HEIF", "WEBP", "TIFF", "AVIF")
 # JPEG's shrinking decoder is coarse; leaving the last step to `resize` keeps it close to a full decode.
 _DRAFT_MARGIN = 1.15
-_CUBE = "leafwise cube"
+_CUBE, _LONG_SIDE = "leafwise cube", "leafwise long side"
 _ORIENTATION = 0x0112
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels"
 
@@ -83,23 +83,40 @@ def read_picture_and_size(photo: Photo, at_least: int) -> tuple[Image.Image, tup
         assert not isinstance(photo, Cube)
         if isinstance(photo, np.ndarray | Image.Image):
             image = _from_array(photo) if isinstance(photo, np.ndarray) else photo
-            return _as_seen(ImageOps.exif_transpose(image)), _sides(image)
+            picture = _as_seen(ImageOps.exif_transpose(image))
+            picture.info.pop(_LONG_SIDE, None)
+            return picture, _sides(image)
         with _open(photo) as image:
             sides = _sides(image)
             if image.format in ("JPEG", "MPO"):
                 image.draft(None, (int(at_least * _DRAFT_MARGIN),) * 2)
             ImageOps.exif_transpose(image, in_place=True)
-            return _as_seen(image), sides
+            picture = _as_seen(image)
+            picture.info[_LONG_SIDE] = sides[0]
+            return picture, sides
 
 
 def read_cube(photo: Photo) -> Cube | None:
     """None for what is no cube. No values are read yet."""
     with _as_photo_errors():
         if isinstance(photo, np.ndarray):
-            return Cube.of(photo) if photo.ndim == 3 and photo.shape[2] > 4 else None
+            return Cube.of(photo) if photo.ndim == 3 and min(photo.shape[::2]) > 4 else None
         if isinstance(photo, str | os.PathLike):
             return open_cube(Path(photo))
         return photo if isinstance(photo, Cube) else None
+
+
+def is_cube(path: Path) -> bool:
+    """Even a damaged one."""
+    try:
+        return read_cube(path) is not None
+    except PhotoError:
+        return path.suffix.lower() in CUBE_SUFFIXES
+
+
+def shrinkage(picture: Image.Image) -> float:
+    """The photo's pixels for each of those that `read_picture` gave."""
+    return picture.info.get(_LONG_SIDE, max(picture.size)) / max(picture.size)
 
 
 def cube_behind(picture: Image.Image) -> Cube | None:
@@ -170,6 +187,12 @@ def read_extent(content: bytes) -> tuple[int, bool]:
             return image.width * image.height, image.format in ("JPEG", "MPO", "HEIF")
     except PhotoError as error:
         return MAX_PIXELS + 1 if str(error) == _TOO_LARGE else 0, True
+
+
+def shrunk(picture: Image.Image, side: int) -> Image.Image:
+    """To at most `side` pixels long, and never to nothing."""
+    width, height = (max(1, round(own * min(1, side / max(picture.size)))) for own in picture.size)
+    return picture.resize((width, height), reducing_gap=2)
 
 
 def untagged(picture: Image.Image) -> Image.Image:

@@ -4,7 +4,7 @@ import tempfile
 import threading
 import warnings
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from leafwise.errors import PhotoError
 from leafwise.files import replacing
 from leafwise.images.cube import Cube, in_nanometres
 
-DATA_SUFFIXES = (".raw", ".dat", ".img", ".bil", ".bip", ".bsq", ".bin", ".hyspex", ".float")
+DATA_SUFFIXES = (".raw", ".dat", ".img", ".bil", ".bip", ".bsq", ".bin", ".hyspex", ".float", ".cube")
 REFERENCES = ("darkref_", "whiteref_", "whitedarkref_")
 # The order in which a file holds (rows, columns, bands).
 _AXES = {"bip": (0, 1, 2), "bil": (0, 2, 1), "bsq": (2, 0, 1)}
@@ -51,6 +51,25 @@ def read_header(path: Path) -> dict[str, Any]:
 def header_wavelengths(header: dict[str, Any]) -> Floats | None:
     listed = [entry for entry in np.atleast_1d(header.get("wavelength", [])).tolist() if entry]
     return in_nanometres(np.array(listed, float), header.get("wavelength units", ""))
+
+
+def own_name(path: PurePath) -> str:
+    """`tray` for `tray.jpg`, `tray.hdr` and `tray.bil.hdr` alike."""
+    inner = PurePath(path.stem)
+    return (
+        inner.stem if path.suffix.lower() == ".hdr" and inner.suffix.lower() in DATA_SUFFIXES else path.stem
+    )
+
+
+def captured_in(folder: Path) -> list[Path]:
+    """The cube, if this is the folder of one capture by a Specim camera."""
+    raw = [
+        path
+        for path in sorted(folder.glob("capture/[!.]*.hdr"))
+        if not path.name.lower().startswith(REFERENCES)
+    ]
+    found = raw or sorted(folder.glob("results/REFLECTANCE_*.hdr"))
+    return [] if found and any(folder.glob("[!.]*.hdr")) else found
 
 
 def header_for(path: Path) -> Path | None:

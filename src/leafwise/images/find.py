@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections import Counter
 from collections.abc import Container, Iterable
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from PIL import Image
 from leafwise.errors import LeafwiseError
 from leafwise.images.cube import Cube
 from leafwise.images.cube_files import CUBE_SUFFIXES, TIFF_SUFFIXES
-from leafwise.images.decode import Photo
-from leafwise.images.envi import DATA_SUFFIXES, REFERENCES, header_for
+from leafwise.images.decode import Photo, is_cube
+from leafwise.images.envi import DATA_SUFFIXES, REFERENCES, captured_in, header_for, own_name
 from leafwise.names import natural_key
 
 PHOTO_SUFFIXES = frozenset(
@@ -42,6 +43,7 @@ def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
     """At any depth, in natural order. Links are followed, each folder once."""
     found: list[Path] = []
     visited: set[str] = set()
+    of_captures: set[Path] = set()
 
     def fail(error: OSError) -> None:
         raise LeafwiseError(f"Cannot read the folder {error.filename}: {error.strerror}.")
@@ -54,42 +56,33 @@ def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
         visited.add(real)
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
         paths = [Path(parent, name) for name in sorted(files, key=natural_key) if not is_clutter(name)]
-        if captured := _captured(Path(parent), folders):
-            # The rest of a capture's folder is the camera's own previews and records.
-            folders.clear()
-            paths = [*captured, *(path for path in paths if path.suffix.lower() not in PHOTO_SUFFIXES)]
+        if {"capture", "results"} & set(folders) and (captured := captured_in(Path(parent))):
+            found += captured if ".hdr" in suffixes else []
+            of_captures |= {Path(parent, name) for name in ("", "capture", "results", "metadata")}
+        if Path(parent) in of_captures:  # The rest are the camera's own references and previews.
+            paths = [path for path in paths if path.suffix.lower() not in PHOTO_SUFFIXES]
         found += [path for path in _one_for_each_cube(paths) if path.suffix.lower() in suffixes]
     return found
 
 
-def _captured(folder: Path, children: list[str]) -> list[Path]:
-    """The cube, if this is the folder of one capture by a Specim camera."""
-    if "capture" in children and (headers := sorted(folder.glob("capture/*.hdr"))):
-        return [path for path in headers if not is_clutter(path.name)]
-    return sorted(folder.glob("results/REFLECTANCE_*.hdr")) if "results" in children else []
-
-
 def _one_for_each_cube(paths: list[Path]) -> list[Path]:
     """Without references, a picture that lies beside its cube, or a header that only describes a TIFF."""
-    cubes = [path for path in paths if path.suffix.lower() in CUBE_SUFFIXES]
-    if not cubes:
-        return paths
-    stems, names = {name for path in cubes for name in (path.stem, Path(path.stem).stem)}, set(paths)
-    described = {
-        header_for(path)
+    pictures = Counter(path.stem for path in paths if path.suffix.lower() in PHOTO_SUFFIXES)
+    arrays = {
+        path
         for path in paths
-        if path.suffix.lower() in (".npy", *TIFF_SUFFIXES)
-        and not any(path.with_suffix(s) in names for s in ("", *DATA_SUFFIXES))
+        if path.suffix.lower() == ".npy"
+        or (path.suffix.lower() in TIFF_SUFFIXES and pictures[path.stem] > 1 and is_cube(path))
     }
+    headers = {path for path in paths if path.suffix.lower() == ".hdr"}
+    if not (arrays or headers):
+        return paths
+    cubes, described = set(map(own_name, arrays | headers)), set(map(header_for, arrays))
 
     def is_spare(path: Path) -> bool:
-        suffix = path.suffix.lower()
-        if suffix == ".hdr":
+        if path in headers:
             return path in described or path.name.lower().startswith(REFERENCES)
-        is_picture = (
-            suffix in PHOTO_SUFFIXES and suffix != ".npy" and header_for(path) not in described - {None}
-        )
-        return is_picture and path.stem in stems
+        return path not in arrays and path.suffix.lower() in PHOTO_SUFFIXES and path.stem in cubes
 
     return [path for path in paths if not is_spare(path)]
 

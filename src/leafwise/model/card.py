@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from leafwise.images.decode import FULL_SIZE
 from leafwise.images.framing import Framing
 from leafwise.images.spectra import Spectrum
 from leafwise.metrics.agreement import MeasuringScores
@@ -117,6 +118,11 @@ class Measuring(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if (self.viewing is not None) != (self.detecting is None or self.detecting.leaves == "outlines"):
             raise ValueError("its segmenter does not fit its detector")
+
+    @property
+    def at_least(self) -> int:
+        """How large a photo must be decoded. Where leaves are outlined, a small one may need every pixel."""
+        return self.detecting.size if self.detecting and not self.viewing else FULL_SIZE
 
     @property
     def from_boxes(self) -> bool:

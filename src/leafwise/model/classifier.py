@@ -10,16 +10,16 @@ import numpy as np
 from PIL import Image
 
 from leafwise.arrays import Flags
-from leafwise.errors import PhotoError
+from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.files import PathLike
 from leafwise.images.decode import (
-    FULL_SIZE,
     Photo,
     fitted,
     halved,
     path_of,
     read_picture,
     require_true_colour,
+    shrinkage,
 )
 from leafwise.images.find import expand
 from leafwise.language import Words
@@ -54,9 +54,11 @@ class Model:
 
     def __init__(self, file: ModelFile) -> None:
         self.file, card = file, file.whole_card
-        self._measures = card.measuring is not None and card.measuring.in_diagnosis
+        self.measures = card.measuring is not None and card.measuring.in_diagnosis
+        """Whether it does so as it diagnoses."""
         self._detecting = card.measuring.detecting if card.measuring else None
-        self.at_least = FULL_SIZE if self._measures else max(self.card.input_hw)
+        sides = card.input_hw if isinstance(card, Card) else (0, 0)
+        self.at_least = max(*sides, file.measuring.at_least if self.measures else 0)
         """How large a photo must be decoded for `examine`."""
         if not isinstance(card, Card):
             self._grades, self._least = (
@@ -89,6 +91,11 @@ class Model:
             return tuple(map(describe, self._detecting.labels))
         return self.card.classes
 
+    def classes_of(self, crop: str | None) -> Flags | None:
+        if self.classes and crop and not self.classifies:
+            raise LeafwiseError("This model is a detector alone, and knows no crops. Name none.")
+        return classes_of_crop(self.classes, crop)
+
     def common_names(self, lang: str) -> dict[str, str]:
         return {entry.label: entry.common_name(lang) for entry in self.classes}
 
@@ -117,7 +124,7 @@ class Model:
 
     def examine(self, picture: Image.Image) -> Look:
         """`look_at`, with the severity where the model measures as it diagnoses."""
-        if not self._measures:
+        if not self.measures:
             return Look(self.look_at(picture))
         from leafwise.model.measurer import lesions_of, sighting
 
@@ -131,7 +138,12 @@ class Model:
             outputs = sources[grading.source]
         else:
             outputs = self.look_at(picture)
-        return Look(outputs, round(seen.percent, 3) if seen else None, lesions_of(leaves, None), sources)
+        return Look(
+            outputs,
+            round(seen.percent, 3) if seen else None,
+            lesions_of(leaves, shrinkage(picture), None),
+            sources,
+        )
 
     def judge(self, outputs: Outputs, allowed: Flags | None = None) -> Verdict:
         return judge(outputs, self._least, self._grades, allowed)
@@ -156,7 +168,7 @@ class Model:
         lang: str | None = None,
     ) -> Iterator[Diagnosis]:
         """`diagnose`, giving each result as soon as it is ready."""
-        allowed, words = classes_of_crop(self.classes, crop), Words(lang)
+        allowed, words = self.classes_of(crop), Words(lang)
         looks = ordered_map(self.look, expand(photos))
         if together:
             return self.together(looks, allowed, words)
@@ -177,7 +189,7 @@ class Model:
     def look(self, photo: Photo) -> tuple[str | None, Look | PhotoError]:
         path = path_of(photo)
         try:
-            if self.classifies and self.card.spectrum and not self._measures:  # It needs no rendering.
+            if self.classifies and self.card.spectrum and not self.measures:  # It needs no rendering.
                 return path, Look(self.graph(self.card.framing.read(photo)))
             return path, self.examine(read_picture(photo, self.at_least))
         except PhotoError as error:
@@ -193,6 +205,8 @@ class Model:
         ranked = np.argsort(-probabilities, kind="stable")
         if allowed is not None:
             ranked = ranked[allowed[ranked]]
+        if not self.classifies:
+            ranked = ranked[probabilities[ranked] > 0]
         candidates = tuple(
             Candidate(self._labels[n], round(float(probabilities[n]), 5)) for n in ranked[:_CANDIDATES]
         )
@@ -206,7 +220,7 @@ class Model:
             path,
             STATUSES[verdict.status],
             label=label if ok else None,
-            confidence=candidates[0].probability,
+            confidence=candidates[0].probability if candidates else None,
             candidates=candidates,
             grade=self.card.grades[verdict.grade] if ok and verdict.grade != NO_GRADE else None,
             message=None if ok else words(advice),

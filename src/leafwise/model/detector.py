@@ -11,7 +11,7 @@ from leafwise.model.card import Detecting
 from leafwise.model.finder import Finder, NoLeafError, view_of
 from leafwise.model.runtime import Graph
 from leafwise.model.segmenter import Segmenter
-from leafwise.severity.boxes import BoxedLeaf, Boxes, box_areas, overlaps
+from leafwise.severity.boxes import BoxedLeaf, Boxes, box_areas, overlaps, shared_areas
 from leafwise.severity.layout import Box, reading_order
 from leafwise.severity.leaf_map import LeafMap
 
@@ -48,8 +48,9 @@ class Detector(Finder):
         windows = [tuple(box) for box in np.rint(of_leaves.xyxy).astype(int).tolist()]
         if not windows:
             raise NoLeafError("advice_no_leaf")
-        # Where leaves overlap, a lesion goes to the one whose middle is nearest.
-        owners = np.argmin([np.square(seen.xyxy - window).sum(axis=1) for window in windows], axis=0)
+        # Where leaves overlap, a lesion goes to the smallest of those that hold most of it.
+        held = shared_areas(seen.xyxy, of_leaves.xyxy) / box_areas(seen.xyxy)[:, None]
+        owners = (held.round(1) + 0.01 / box_areas(of_leaves.xyxy)).argmax(axis=1)
         leaves = [LeafMap(window, _WHOLE, _NO_CHANCE) for window in windows]
         lesions = Boxes(seen.xyxy, seen.scores[:, :-1])
         return [

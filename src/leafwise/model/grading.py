@@ -68,7 +68,10 @@ def by_source(
     both = fused(
         classifier_table(probabilities, outputs["grade_probabilities"], allowed), detector, how.alpha
     )
-    sources["detector"] = answering(detector, shares if shares.any() else votes)
+    # Where its labels cannot tell two diseases apart, the classifier does.
+    sources["detector"] = answering(
+        detector, (shares if shares.any() else votes) * (1 + 1e-6 * probabilities)
+    )
     sources["fusion"] = answering(both, both.max(axis=1))
     return sources
 

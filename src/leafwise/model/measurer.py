@@ -9,7 +9,7 @@ from PIL import Image
 
 from leafwise.datasets.scale_table import ScaleLike, read_scale
 from leafwise.errors import LeafwiseError, PhotoError
-from leafwise.images.decode import FULL_SIZE, Photo, path_of, read_picture, require_true_colour
+from leafwise.images.decode import Photo, path_of, read_picture, require_true_colour, shrinkage
 from leafwise.images.find import expand
 from leafwise.language import Words
 from leafwise.model.archive import DETECTOR, SEGMENTER, ModelFile, damaged
@@ -22,6 +22,7 @@ from leafwise.model.runtime import Graph
 from leafwise.model.segmenter import Segmenter
 from leafwise.parallel import ordered_map
 from leafwise.severity.boxes import BoxedLeaf
+from leafwise.severity.layout import Box
 from leafwise.severity.leaf_map import LeafMap, percent_diseased
 
 
@@ -85,37 +86,40 @@ class Measurer:
         """What measures one photo, given its number and `also`."""
         grading, words = read_scale(scale), Words(lang)
         if pixels_per_mm is not None and not 1e-3 < pixels_per_mm < 1e6:
-            raise LeafwiseError("--pixels-per-mm must be a number above 0.")
+            raise LeafwiseError("The pixels per millimetre must be a number above 0.")
         if leaves is not None and leaves < 1:
-            raise LeafwiseError("--leaves must be 1 or more.")
+            raise LeafwiseError("The number of leaves must be 1 or more.")
 
-        def describe(path: str | None, number: int, leaf: LeafMap) -> Measurement:
+        def describe(path: str | None, number: int, leaf: LeafMap, zoom: float) -> Measurement:
+            box, area = _zoomed(leaf.box, zoom), leaf.area * zoom**2
             if leaf.is_doubtful:
-                return Measurement(path, "unfamiliar", number, leaf.box, message=words("advice_doubtful"))
+                return Measurement(path, "unfamiliar", number, box, message=words("advice_doubtful"))
             percent = round(percent_diseased([leaf]), 3)
             return Measurement(
                 path,
                 "ok",
                 leaf=number,
-                box=leaf.box,
+                box=box,
                 severity_percent=percent,
                 grade=grading.grade(percent),
                 scale=grading.name,
-                leaf_area_px=round(leaf.area, 1),
-                leaf_area_mm2=round(leaf.area / pixels_per_mm**2, 3) if pixels_per_mm else None,
-                lesions=lesions_of([leaf], pixels_per_mm),
+                leaf_area_px=round(area, 1),
+                leaf_area_mm2=round(area / pixels_per_mm**2, 3) if pixels_per_mm else None,
+                lesions=lesions_of([leaf], zoom, pixels_per_mm),
                 from_boxes=self.card.from_boxes,
             )
 
         def measure(index: int, photo: Photo, also: Callable[[Measured], None] | None) -> list[Measurement]:
             path = path_of(photo)
             try:
-                require_true_colour(picture := read_picture(photo, FULL_SIZE))
+                require_true_colour(picture := read_picture(photo, self.card.at_least))
             except PhotoError as error:
                 return [Measurement(path, "error", message=str(error))]
             try:
                 found = self.finder.leaves(picture)
-                results = [describe(path, number, leaf) for number, leaf in enumerate(found, 1)]
+                results = [
+                    describe(path, number, leaf, shrinkage(picture)) for number, leaf in enumerate(found, 1)
+                ]
             except NoLeafError as error:
                 found, results = [], [Measurement(path, "unfamiliar", message=words(str(error)))]
             if leaves not in (None, len(found)):
@@ -128,17 +132,22 @@ class Measurer:
         return measure
 
 
-def lesions_of(leaves: list[LeafMap], pixels_per_mm: float | None) -> tuple[Lesion, ...]:
+def _zoomed(box: Box, zoom: float) -> Box:
+    left, top, right, bottom = (int(side * zoom + 1e-6) for side in box)
+    return left, top, right, bottom
+
+
+def lesions_of(leaves: list[LeafMap], zoom: float, pixels_per_mm: float | None) -> tuple[Lesion, ...]:
     def sizes(area: float, digits: int) -> tuple[float, float]:
         return round(area, digits), round(2 * math.sqrt(area / math.pi), digits)
 
     return tuple(
         Lesion(
-            spot.box,
+            _zoomed(spot.box, zoom),
             spot.label,
             round(spot.score, 3),
-            *sizes(spot.area, 1),
-            *(sizes(spot.area / pixels_per_mm**2, 3) if pixels_per_mm else (None, None)),
+            *sizes(spot.area * zoom**2, 1),
+            *(sizes(spot.area * (zoom / pixels_per_mm) ** 2, 3) if pixels_per_mm else (None, None)),
         )
         for leaf in leaves
         for spot in leaf.spots

@@ -77,10 +77,19 @@ def mean_spectrum_graph(shape: tuple[int, int, int]) -> bytes:
 
 
 def _leaf_spectrum(graph: Builder) -> tuple[str, str, str]:
-    """(each pixel's weight, the mean, the deviation). The leaf is what is unlike the four corners."""
+    """(each pixel's weight, the mean, the deviation). The leaf is what is unlike the background.
+
+    That is the corner with the flattest spectrum: a narrow leaf may lie across two of the others.
+    """
     op, ends, places = graph.op, np.array([0, -1], np.int64), np.array([1, 2], np.int64)
     corners = op("Gather", op("Gather", "pixels", ends, axis=1), ends, axis=2)
-    unlike = op("ReduceL2", op("Sub", "pixels", op("ReduceMean", corners, axes=[1, 2])), axes=[3])
+    uneven = op("ReduceL2", op("Sub", corners, op("ReduceMean", corners, axes=[3])), axes=[3])
+    flattest = op(
+        "Reshape", op("Hardmax", op("Neg", op("Flatten", uneven))), np.array([-1, 2, 2, 1], np.int64)
+    )
+    unlike = op(
+        "ReduceL2", op("Sub", "pixels", op("ReduceSum", op("Mul", corners, flattest), places)), axes=[3]
+    )
 
     def typical(lengths: str) -> str:
         """A mean that leans to the large ones, however few they are."""

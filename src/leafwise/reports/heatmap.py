@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 from leafwise.arrays import Floats
-from leafwise.images.decode import Photo, lies_across, read_picture
+from leafwise.images.decode import Photo, lies_across, read_picture, shrunk
 from leafwise.model.classifier import Model
 
 # Violet through red to yellow: none of them a leaf's green.
@@ -12,9 +12,7 @@ _COLOURS = np.array([(30, 10, 80), (130, 30, 120), (230, 70, 50), (255, 235, 90)
 
 
 def thumbnail(photo: Photo, side: int) -> Image.Image:
-    picture = read_picture(photo, side)
-    picture.thumbnail((side, side))
-    return picture
+    return shrunk(read_picture(photo, side), side)
 
 
 def explained(model: Model, photo: Photo, class_number: int, side: int) -> Image.Image:
@@ -30,7 +28,7 @@ def heat_map(model: Model, photo: Photo, class_number: int, side: int) -> tuple[
         model.card.framing.part(whole),
         model.graph(model.card.framing(whole))["heat"][class_number],
     )
-    picture.thumbnail((side, side))
+    picture = shrunk(picture, side)
     return picture, with_heat(picture, heat, size)
 
 

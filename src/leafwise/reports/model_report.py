@@ -34,7 +34,7 @@ def write_report(
         card=card,
         scores=evidence.scores,
         verdict=score_sentences(evidence.scores, words),
-        grading=grading_sentence(card.grading, words) if card.grading else None,
+        grading=grading_sentence(card, words) if card.grading else None,
         findings=evidence.findings,
         found=finding_sentences(evidence.findings, words) if evidence.findings else [],
         classes=zip(

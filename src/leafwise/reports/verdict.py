@@ -7,7 +7,7 @@ from leafwise.errors import listing
 from leafwise.language import Words
 from leafwise.metrics.agreement import MeasuringScores
 from leafwise.metrics.scores import Scores
-from leafwise.model.card import Card, Grading, Measuring, MeasuringCard
+from leafwise.model.card import Card, Measuring, MeasuringCard
 
 if TYPE_CHECKING:
     from leafwise.datasets.findings import Findings
@@ -83,9 +83,14 @@ def box_sentences(measuring: Measuring, words: Words) -> list[str]:
     return said + ([words(f"verdict_leaf_is_{how.leaves}")] if how and how.leaves != "outlines" else [])
 
 
-def grading_sentence(grading: Grading, words: Words) -> str:
-    source, shares = words(f"source_{grading.source}"), _by_source(grading.accuracy, words)
-    return words("verdict_grade_from", source=source, shares=shares)
+def grading_sentence(card: Card, words: Words) -> str:
+    assert card.grading
+    source, shares = words(f"source_{card.grading.source}"), _by_source(card.grading.accuracy, words)
+    return words(
+        "verdict_grade_from" if card.scores.method == "test" else "verdict_grade_chosen",
+        source=source,
+        shares=shares,
+    )
 
 
 def _by_source(shares: Mapping[str, float], words: Words) -> str:
@@ -95,7 +100,7 @@ def _by_source(shares: Mapping[str, float], words: Words) -> str:
 def card_sentences(card: Card | MeasuringCard, words: Words) -> list[str]:
     said = score_sentences(card.scores, words) if isinstance(card, Card) else []
     if isinstance(card, Card) and card.grading:
-        said.append(grading_sentence(card.grading, words))
+        said.append(grading_sentence(card, words))
     if card.measuring:
         if said:
             said.append(words("verdict_measuring_part", data=card.measuring.data))

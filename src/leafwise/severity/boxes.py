@@ -35,10 +35,14 @@ def box_areas(xyxy: Floats) -> Floats:
     return (xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1)
 
 
+def shared_areas(some: Floats, others: Floats) -> Floats:
+    sides = np.minimum(some[:, None, 2:], others[:, 2:]) - np.maximum(some[:, None, :2], others[:, :2])
+    return sides.clip(0).prod(axis=2)
+
+
 def overlaps(some: Floats, others: Floats) -> Floats:
     """The IoU of each pair."""
-    sides = np.minimum(some[:, None, 2:], others[:, 2:]) - np.maximum(some[:, None, :2], others[:, :2])
-    shared = sides.clip(0).prod(axis=2)
+    shared = shared_areas(some, others)
     return shared / (box_areas(some)[:, None] + box_areas(others) - shared)
 
 

@@ -155,5 +155,7 @@ def _contents(lesions: Traced | ModelFile) -> list[object]:
         *map(file_digest, lesions.tracings),
         *tracings,
         str(lesions.legend),
+        *lesions.diseases.values(),
+        *(sample.part for sample in lesions.dataset.samples),
         *lesions.legend.kinds.values(),
     ]

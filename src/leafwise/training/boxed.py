@@ -14,7 +14,7 @@ from leafwise.arrays import Floats, Pixels
 from leafwise.datasets.survey import Survey
 from leafwise.datasets.traced import Traced
 from leafwise.errors import PhotoError
-from leafwise.images.decode import FULL_SIZE, read_picture, resized
+from leafwise.images.decode import FULL_SIZE, read_frame, read_picture, resized
 from leafwise.images.store import PixelStore
 from leafwise.metrics.detection import Named
 from leafwise.model.crops import is_healthy
@@ -106,7 +106,9 @@ def surveyed_boxes(job: TracedJob) -> Iterator[BoxedPhotos]:
             numbers = [labels.index(label) if label in labels else 0 for label in drawn[sample].labels]
             xyxy, (corner, scale) = drawn[sample].xyxy, placements[survey.rows[sample]]
             if sizing.leaves == "boxes":
-                xyxy = np.vstack([xyxy, traced.boxes(samples[sample].path, LEAF).xyxy])
+                leaves = traced.boxes(samples[sample].path, LEAF).xyxy
+                whole = [0, 0, *read_frame(samples[sample].path).upright_wh]
+                xyxy = np.vstack([xyxy, leaves if len(leaves) else whole])
                 numbers += [len(labels)] * (len(xyxy) - len(numbers))
             return np.column_stack([((xyxy.reshape(-1, 2, 2) - corner) * scale).reshape(-1, 4), numbers])
 
@@ -138,23 +140,29 @@ def _around_leaves(roles: Pixels) -> tuple[tuple[int, int, int, int], float]:
 def _sizing(traced: Traced, size: int | None) -> Sizing:
     """Whether the built-in model can outline these leaves, and a size that keeps small lesions."""
 
-    def look(photo: Path) -> tuple[float, float, float] | None:
-        """The sides of a small lesion's box, a leaf's, and the photo."""
+    def look(photo: Path) -> tuple[float, float, float, bool] | None:
+        """The sides of a small lesion's box, a leaf's, and the photo; and whether a leaf is drawn."""
         with suppress(PhotoError):  # Reported by the survey.
-            picture = read_picture(photo, FULL_SIZE)
-            traced.roles(photo, lambda: None)
+            picture, roles = read_picture(photo, FULL_SIZE), traced.roles(photo, lambda: None)
             lesions = np.sqrt(box_areas(traced.boxes(photo).xyxy))
-            leaves = np.reshape([leaf.box for leaf in builtin_segmenter().leaves_or_none(picture)], (-1, 4))
-            return (
-                float(np.quantile(lesions, 0.25))
+            # Masks have specks that nobody would box.
+            small = (
+                np.quantile(lesions, 0.25)
                 if len(lesions) and traced.from_boxes
-                else lesions.max(initial=0) / 3,
-                math.sqrt(np.median(box_areas(leaves))) if len(leaves) else 0,
-                math.sqrt(picture.width * picture.height),
+                else lesions.max(initial=0) / 3
+            )
+            leaves = np.reshape([leaf.box for leaf in builtin_segmenter().leaves_or_none(picture)], (-1, 4))
+            leaf = math.sqrt(np.median(box_areas(leaves))) if len(leaves) else 0
+            return (
+                small,
+                leaf,
+                math.sqrt(roles.size),
+                traced.has_outlines and bool(traced.boxes(photo, LEAF).labels),
             )
         return None
 
-    lesion, leaf, photo = np.reshape(list(filter(None, ordered_map(look, sizing_photos(traced)))), (-1, 3)).T
+    looks = list(filter(None, ordered_map(look, sizing_photos(traced))))
+    lesion, leaf, photo, drawn = np.reshape(looks, (-1, 4)).T
     outlined = np.count_nonzero(leaf) > _LEAST_OUTLINED * len(leaf)
     subject = leaf if outlined else photo
     both = (lesion > 0) & (subject > 0)
@@ -162,4 +170,4 @@ def _sizing(traced: Traced, size: int | None) -> Sizing:
     size = size or int(
         np.clip(round(suited / 32) * 32, _LEAF_SIZE if outlined else _PHOTO_SIZE, _LARGEST_SIZE)
     )
-    return Sizing("outlines" if outlined else "boxes" if traced.has_outlines else "photo", size)
+    return Sizing("outlines" if outlined else "boxes" if drawn.sum() > len(drawn) / 2 else "photo", size)

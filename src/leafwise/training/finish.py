@@ -24,7 +24,7 @@ from leafwise.training.trained import Trained
 
 _OUT_OF_FOLD_UP_TO = 3000
 _FAMILIARITY_PHOTOS = 8000
-_LEAST_FRESH = 20
+LEAST_FRESH = 20
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def finish(trained: Trained, job: Job, seen_before: Flags, grades: Flags) -> Fin
     fitted = fitter.fit(fitted_on)
     val, raw = fitter.out_of_fold(train) if out_of_fold else (val, fitted.raw(table.plain(val)))
     # Photos that the features were learnt from look more familiar than a new leaf will.
-    fresh = ~seen_before[val] if (~seen_before[val]).sum() >= _LEAST_FRESH else np.ones(len(val), bool)
+    fresh = ~seen_before[val] if (~seen_before[val]).sum() >= LEAST_FRESH else np.ones(len(val), bool)
     labels = photos.labels[val]
 
     def chosen_by(some: Flags) -> tuple[Calibration, int]:

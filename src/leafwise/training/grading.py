@@ -9,7 +9,7 @@ import numpy as np
 from leafwise.arrays import Flags, Ints
 from leafwise.datasets.dataset import Dataset
 from leafwise.errors import LeafwiseError
-from leafwise.images.decode import FULL_SIZE, read_picture
+from leafwise.images.decode import read_picture
 from leafwise.metrics.scores import NO_GRADE, Predictions, score, with_sources
 from leafwise.model.card import ClassInfo, Fusion, Grading
 from leafwise.model.grading import Sighting, Voting, by_source
@@ -20,6 +20,7 @@ from leafwise.progress import Progress
 from leafwise.recipes.schema import Lesions
 from leafwise.severity.edges import edges_by_class
 from leafwise.severity.fusion import extreme_thresholds
+from leafwise.training.finish import LEAST_FRESH
 from leafwise.training.fitter import FOLDS
 from leafwise.training.measuring import MeasuringPart
 from leafwise.training.run import Training
@@ -59,7 +60,7 @@ def sight(part: MeasuringPart, dataset: Dataset, samples: Ints, progress: Progre
     finder = open_finder(part.card.viewing, part.card.detecting, part.members.__getitem__)
 
     def look(sample: int) -> Sighting | None:
-        return sighting(finder.leaves_or_none(read_picture(dataset.samples[sample].path, FULL_SIZE)))
+        return sighting(finder.leaves_or_none(read_picture(dataset.samples[sample].path, part.card.at_least)))
 
     seen = progress.track(ordered_map(look, samples.tolist()), "step_measuring", len(samples))
     return dict(zip(samples.tolist(), seen, strict=True))
@@ -107,11 +108,16 @@ def with_grading(done: Training, part: MeasuringPart, how: Lesions, progress: Pr
     fresh = ~part.seen.among(done.survey, done.groups)
     fresh[done.split.train] = False
     val = done.val.where(fresh[done.val.samples])
+    if (unknown := ~done.seen_before[val.samples]).sum() >= LEAST_FRESH:  # The others flatter the classifier.
+        val = val.where(unknown)
+    made, method = (
+        (made.where(fair), card.scores.method) if (fair := fresh[made.samples]).any() else (made, "seen")
+    )
     if not (val.true_grade != NO_GRADE).any():
         progress.note("note_no_grading")
         return done
     fitted = fitting_photos(dataset, done.split.train, card.seed)
-    needed = np.unique(np.concatenate([fitted, val.samples, made.samples[fresh[made.samples]]]))
+    needed = np.unique(np.concatenate([fitted, val.samples, made.samples]))
     sightings, detecting = sight(part, dataset, needed, progress), part.card.detecting
     grader = fit_grader(dataset, card.classes, fitted, sightings, detecting.labels if detecting else (), how)
     if not grader:
@@ -120,7 +126,7 @@ def with_grading(done: Training, part: MeasuringPart, how: Lesions, progress: Pr
 
     def verdicts(some: Predictions) -> list[dict[str, Verdict]]:
         pairs = zip(some.samples.tolist(), some.outputs, strict=True)
-        return [grader.verdicts(outputs, sightings.get(n), card.min_confidence) for n, outputs in pairs]
+        return [grader.verdicts(outputs, sightings[n], card.min_confidence) for n, outputs in pairs]
 
     def under(some: Predictions, each: list[dict[str, Verdict]], sources: Sequence[str]) -> Predictions:
         picked = [own[source] for own, source in zip(each, sources, strict=True)]
@@ -138,15 +144,14 @@ def with_grading(done: Training, part: MeasuringPart, how: Lesions, progress: Pr
         for fold in range(FOLDS)
     ]
     sources = np.where(np.isin(made.samples, val.samples), np.take(without, made.groups % FOLDS), source)
-    final, unfair = under(made, on_scored, sources.tolist()), ~fresh[made.samples]
-    scores = card.scores
+    scores, final, none = card.scores, done.scored, np.zeros(len(made.samples), bool)
     if (sources != "classifier").any():
-        rescored = msgspec.structs.asdict(score(final, unfair, scores.method)[0])
-        names = ["grade_accuracy", "joint_accuracy", "kappa", "within_one_grade"]
-        if (final.predicted != made.predicted).any():
-            names = list(rescored.keys() - {"leaked", "accuracy_with_leaked", "untested_classes"})
-        scores = msgspec.structs.replace(scores, **{name: rescored[name] for name in names})
+        rescored, final = score(under(made, on_scored, sources.tolist()), none, method)
+        kept = {
+            name: getattr(scores, name) for name in ("leaked", "accuracy_with_leaked", "untested_classes")
+        }
+        scores = msgspec.structs.replace(rescored, **kept)
     each = {name: under(made, on_scored, [name] * len(on_scored)) for name in right}
     grading = msgspec.structs.replace(grader.grading, source=source, accuracy=accuracy)
-    card = msgspec.structs.replace(card, grading=grading, scores=with_sources(scores, each, unfair))
+    card = msgspec.structs.replace(card, grading=grading, scores=with_sources(scores, each, none))
     return replace(done, card=card, scored=final)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from leafwise import __version__
-from leafwise.arrays import Ints
+from leafwise.arrays import Flags, Ints
 from leafwise.datasets.dataset import Dataset, part_named
 from leafwise.datasets.findings import Findings, find_faults
 from leafwise.datasets.splits import Split
@@ -36,6 +36,8 @@ class Training:
     parts: list[str]
     """What became of each sample."""
     split: Split
+    seen_before: Flags
+    """By the starting weights."""
     val: Predictions
     scored: Predictions
 
@@ -96,6 +98,7 @@ def run_training(
         photos.groups,
         became.tolist(),
         split,
+        learnt.seen_before,
         finished.val,
         scored,
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from leafwise.errors import PhotoError
-from leafwise.images.decode import FULL_SIZE, read_picture
+from leafwise.images.decode import read_picture
 from leafwise.model.classifier import Look, Model
 from leafwise.model.measurer import Measured
 from leafwise.model.results import Diagnosis, Measurement
@@ -36,7 +36,7 @@ def with_pictures(model: Model, upload: Upload, result: Diagnosis) -> Json:
         best = model.card.labels.index(result.candidates[0].label)
         pictures["heat_map"] = heat_map(model, content, best, _PICTURE_SIDE)[1]
     if result.severity_percent is not None:
-        whole = read_picture(content, FULL_SIZE)
+        whole = read_picture(content, model.at_least)
         pictures["overlay"] = overlay(whole, model.measurer.finder.leaves_or_none(whole), _PICTURE_SIDE)
     return result.to_dict() | {"pictures": {name: picture_address(own) for name, own in pictures.items()}}
 

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict
@@ -19,7 +20,6 @@ from leafwise import __version__
 from leafwise.errors import LeafwiseError, PhotoError, listing
 from leafwise.images.decode import read_extent
 from leafwise.language import LANGUAGES, Words, catalogue
-from leafwise.model.crops import classes_of_crop
 from leafwise.parallel import core_count
 from leafwise.reports.tables import write_rows
 from leafwise.severity.scales import parse_scale
@@ -30,7 +30,7 @@ from leafwise.web.limits import Limits
 from leafwise.web.served import Served
 
 Result = TypeVar("Result")
-Cell = Annotated[str, msgspec.Meta(max_length=30_000)] | float | None
+Cell = Annotated[str, msgspec.Meta(max_length=30_000)] | int | float | None
 Table = Annotated[list[Annotated[list[Cell], msgspec.Meta(max_length=64)]], msgspec.Meta(max_length=100_000)]
 
 _STATIC = Path(__file__).with_name("static")
@@ -69,7 +69,12 @@ def make_app(
             content = file.file.read()
             if cause := _too_many_pixels(content, limits):
                 oversized.append(cause)
-            return work(Upload(file.filename or "photo", PhotoError(cause) if cause else content))
+            name = file.filename or "photo"
+            try:
+                return work(Upload(name, PhotoError(cause) if cause else content))
+            except Exception as error:  # Whatever one file sets off, such as running out of memory.
+                logging.getLogger("uvicorn.error").exception("A photo could not be worked on")
+                return work(Upload(name, PhotoError(f"could not be worked on ({type(error).__name__})")))
 
         async def in_turn(file: UploadFile) -> Result:
             async with turns:
@@ -89,7 +94,7 @@ def make_app(
         """The JSON of `leafwise diagnose`: an object for each file, in order, even for a bad one."""
         async with parsed(request, DiagnoseFields, limits) as (fields, files):
             model, words = chosen(fields.model).model, Words(fields.lang or lang)
-            allowed = classes_of_crop(model.classes, fields.crop or None)
+            allowed = model.classes_of(fields.crop or None)
 
             def answer(upload: Upload) -> Json:
                 result = model.describe(*look_at(model, upload), allowed, words)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from leafwise.errors import LeafwiseError
 from leafwise.files import portable_folder, replacing
-from leafwise.images.decode import read_picture, untagged
+from leafwise.images.decode import read_picture, shrunk, untagged
 
 OTHER = "other"
 """For a photo that is of none of the model's classes."""
@@ -18,8 +18,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 def keep_photo(content: bytes, label: str, folder: Path) -> None:
     """Under its digest, so that a second thought about it replaces the first."""
-    picture = read_picture(content, _LONGEST_SIDE)
-    picture.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    picture = shrunk(read_picture(content, _LONGEST_SIDE), _LONGEST_SIDE)
     target = folder / portable_folder(label) / f"{hashlib.sha256(content).hexdigest()[:20]}.jpg"
     with _ONE_AT_A_TIME:
         folder.mkdir(parents=True, exist_ok=True)

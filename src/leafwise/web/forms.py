@@ -52,8 +52,10 @@ async def parsed(
     try:
         texts = {key: value for key, value in (*request.query_params.items(), *form.items()) if value != ""}
         files = [own for own in form.getlist("files") if isinstance(own, UploadFile)]
-        if not files:
-            raise HTTPException(400, "Send the photos as multipart form data, in fields named `files`.")
+        if not files or len(files) < len(form.getlist("files")):
+            raise HTTPException(
+                400, "Send the photos as multipart files with names, in fields named `files`."
+            )
         try:
             fields = msgspec.convert(
                 {k: v for k, v in texts.items() if k not in ("files", "token")}, kind, strict=False

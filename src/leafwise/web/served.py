@@ -10,7 +10,6 @@ import msgspec
 from leafwise.datasets.advice import Advice, read_advice
 from leafwise.errors import LeafwiseError, listing
 from leafwise.files import PathLike
-from leafwise.images.decode import FULL_SIZE
 from leafwise.language import LANGUAGES, Words
 from leafwise.model.card import Card, ClassInfo
 from leafwise.model.classifier import Model, ModelLike, load
@@ -31,14 +30,14 @@ class Served:
 
     def describe(self) -> dict[str, Any]:
         model, card = self.model, self.model.file.whole_card
-        crops = dict.fromkeys(entry.crop for entry in _classes(model) if entry.crop)
+        crops = dict.fromkeys(entry.crop for entry in _classes(model) if entry.crop and model.classifies)
         # Measuring needs every pixel, and trimming leaves an unknown part of them.
-        shrinks = isinstance(card, Card) and model.at_least < FULL_SIZE and not card.trim
+        shrinks = isinstance(card, Card) and not (model.measures or card.trim)
         return {
             "name": self.name,
             "diagnoses": bool(_classes(model)),
             "measures": card.measuring is not None,
-            "measures_in_diagnosis": model.at_least == FULL_SIZE,
+            "measures_in_diagnosis": model.measures,
             "shrink_to": _SHRINK_MARGIN * model.at_least if shrinks else None,
             "crops": [
                 {"crop": crop, "names": {lang: crop_name(crop, lang) for lang in LANGUAGES}} for crop in crops

@@ -2,22 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from leafwise.datasets.cutouts import LIST, cutout_stem, origin, source_names
+from leafwise.datasets.cutouts import LIST, Listed, cutout_stem, listed_cutouts, origin, source_names
 from leafwise.datasets.dataset import part_in
 from leafwise.datasets.drawings import Tracing, find_drawings
 from leafwise.datasets.lookup import PhotoIndex
+from leafwise.datasets.pairing import class_folders
 from leafwise.datasets.raster import drawn_boxes
 from leafwise.datasets.shapes import Drawing
 from leafwise.datasets.trial import read_sheet
 from leafwise.errors import LeafwiseError, PhotoError, listing
 from leafwise.files import PathLike, portable_folder, replacing, require_writable
-from leafwise.images.decode import FULL_SIZE, read_cube, read_frame, read_picture, untagged
-from leafwise.images.envi import write_envi
+from leafwise.images.cube import Cube
+from leafwise.images.decode import FULL_SIZE, is_cube, read_cube, read_frame, read_picture, untagged
+from leafwise.images.envi import DATA_SUFFIXES, header_for, write_envi
 from leafwise.images.find import photos_under
 from leafwise.language import Words
 from leafwise.model.outliner import leaf_boxes
@@ -28,6 +32,8 @@ from leafwise.reports.tables import Row, write_table
 from leafwise.severity.layout import Box, reading_order
 
 UNSORTED = "leaf"
+_COLUMNS = "image", "label", "group", "source", "leaf", "left", "top", "right", "bottom"
+_NO_CLASS = ("", "leaf", "叶片", "叶")
 _LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".heic", ".heif", ".avif", ".webp")
 
 
@@ -68,62 +74,85 @@ def crop(
     """`boxes` is a folder of annotations, if they are not with the sources. `label` and `group` are columns
     of the trial `sheet`. With `preview`, write a picture of each cube to draw boxes on, and cut nothing.
     """
-    given, folder, words = Path(data), Path(out), Words(lang)
+    folder, words = Path(out), Words(lang)
     for path in filter(None, (data, boxes, sheet)):
         if not Path(path).exists():
             raise LeafwiseError(f"{path}: no such file or folder.")
-    root = given if given.is_dir() else given.parent
-    found = photos_under(given) if given.is_dir() else [given]
-    apart = [
-        Path(path).resolve() for path in filter(None, (out, boxes)) if Path(path).resolve() != root.resolve()
-    ]
-    inner = [path for path in apart if path.is_relative_to(root.resolve())]
-    if not (sources := [path for path in found if not any(map(path.resolve().is_relative_to, inner))]):
-        raise LeafwiseError(f"No photos or cubes in {data}.")
+    root, sources = _sources(Path(data), [Path(path) for path in (out, boxes) if path])
     names = source_names(sources, root)
     if preview:
         previews = ordered_map(lambda path: _preview(path, folder / f"{names[path]}.png"), sources)
         return list(filter(None, progress.track(previews, "step_cropping", len(sources))))
-    _require_own_folder(folder, root, set(names.values()))
-
-    facts = _sheet_facts(sheet, label, group, sources, root, progress)
-    if boxes:  # They are named after the previews.
-        stand_ins = {Path(boxes, f"{name}.png"): source for source, name in names.items()}
-        drawn = {stand_ins[path]: own for path, own in find_drawings(list(stand_ins), Path(boxes))[0].items()}
-    else:
-        drawn = find_drawings(sources, root)[0]
-    if boxes and not drawn:
-        raise LeafwiseError(f"No annotation in {boxes} is named after a photo or cube in {data}.")
+    earlier = _earlier_cutouts(folder, root, names)
+    facts, sorted_as = (
+        _sheet_facts(sheet, label, group, sources, root, progress),
+        class_folders(sources, root),
+    )
+    drawn = _drawn(names, root, Path(boxes) if boxes else None)
 
     def cut(source: Path) -> list[Cutout]:
         try:
             if drawn and source not in drawn:
                 raise PhotoError("it has no boxes, though others do")
+            leaves = _leaves(source, drawn.get(source), sorted_as.get(source), words)
             place = folder / (part_in(source, root) or "")
-            return list(_cut(source, drawn.get(source), place, names[source], facts.get(source, {}), words))
+            return list(_cut(source, *leaves, place, names[source], facts.get(source, {})))
         except PhotoError as error:
             return [Cutout(str(source), "error", message=str(error))]
 
-    made = [
-        one for own in progress.track(ordered_map(cut, sources), "step_cropping", len(sources)) for one in own
-    ]
-    write_table(folder / LIST, _rows(made, folder))
+    made = [*chain.from_iterable(progress.track(ordered_map(cut, sources), "step_cropping", len(sources)))]
+    write_table(folder / LIST, _rows(made, earlier, folder))
     if stale := _stale(made, folder):
         progress.note("note_stale_crops", count=len(stale), names=listing(stale, 3))
     return made
 
 
-def _require_own_folder(folder: Path, root: Path, names: set[str]) -> None:
-    """Another run's cutouts may have been sorted by hand since, and its list holds their groups."""
+def _sources(data: Path, others: list[Path]) -> tuple[Path, list[Path]]:
+    """(their folder, the sources), without what lies in the `others` or is a cube's preview."""
+    root, found = (data, photos_under(data)) if data.is_dir() else (data.parent, [data])
+    inner = [path.resolve() for path in others if root.resolve() in path.resolve().parents]
+    found = [path for path in found if not any(map(path.resolve().is_relative_to, inner))]
+    cubes = set(source_names([path for path in found if is_cube(path)], root).values())
+    if not (sources := [path for path in found if path.suffix != ".png" or path.stem not in cubes]):
+        raise LeafwiseError(f"No photos or cubes in {data}.")
+    return root, sources
+
+
+def _earlier_cutouts(folder: Path, root: Path, names: dict[Path, str]) -> Listed:
+    """Those in `folder`, once it is sure that none from another source would be overwritten."""
     if folder.resolve() == root.resolve():
         raise LeafwiseError(f"{folder} holds the sources. Give the cutouts a folder of their own.")
-    known = {name.replace("--", "/") for name in names}
-    for path in photos_under(folder) if folder.is_dir() else ():
-        if not (came := origin(path)) or came[0] not in known:
+    present = {path: origin(path) for path in (photos_under(folder) if folder.is_dir() else ())}
+    if strange := [path for path, came in present.items() if not came]:
+        raise LeafwiseError(
+            f"{folder} holds other pictures ({strange[0].name}). Give the cutouts a new folder."
+        )
+    kept, sources = (
+        set(present.values()),
+        {name_key(name.replace("--", "/")): own for own, name in names.items()},
+    )
+    earlier = {came: row for came, row in listed_cutouts(folder).items() if came in kept}
+    for (name, _), row in earlier.items():
+        if (source := sources.get(name_key(name))) and _place_of(source) != row.get("source"):
             raise LeafwiseError(
-                f"{folder} holds other pictures ({path.name}). Give these cutouts a new folder."
+                f"{folder} holds the cutouts of {row.get('source')}, which {source} would overwrite. "
+                "Give them a new folder, or crop both from the folder that holds them."
             )
     require_writable(folder / LIST)
+    return earlier
+
+
+def _place_of(source: Path) -> str:
+    return str((header_for(source) or source if source.suffix.lower() in DATA_SUFFIXES else source).resolve())
+
+
+def _drawn(names: dict[Path, str], root: Path, boxes: Path | None) -> dict[Path, Tracing]:
+    if not boxes:
+        return find_drawings(list(names), root)[0]
+    previews = {boxes / f"{name}.png": source for source, name in names.items()}
+    if not (drawn := find_drawings(list(previews), boxes)[0]):
+        raise LeafwiseError(f"No annotation in {boxes} is named after a photo or cube in {root}.")
+    return {previews[path]: own for path, own in drawn.items()}
 
 
 def _preview(source: Path, target: Path) -> Cutout | None:
@@ -140,42 +169,49 @@ def _preview(source: Path, target: Path) -> Cutout | None:
     return Cutout(str(source), "ok", str(target))
 
 
-def _cut(
-    source: Path,
-    drawing: Tracing | None,
-    folder: Path,
-    name: str,
-    facts: dict[int | None, _Facts],
-    words: Words,
-) -> Iterator[Cutout]:
+def _leaves(
+    source: Path, drawing: Tracing | None, sorted_as: str | None, words: Words
+) -> tuple[Cube | Image.Image, list[tuple[Box, str]]]:
+    """(what to cut from, each leaf's box and class)"""
     if isinstance(drawing, str):
         raise PhotoError(drawing.rstrip("."))
-    cube = read_cube(source)
-    picture = None if cube and drawing else read_picture(cube or source, FULL_SIZE)
+    whole = read_cube(source) or read_picture(source, FULL_SIZE)
     if isinstance(drawing, Drawing):
-        corners = np.rint(drawn_boxes(drawing, read_frame(source))).astype(int).tolist()
-        leaves = [(tuple(box), shape.name) for box, shape in zip(corners, drawing.shapes, strict=True)]
-        leaves = [(box, label) for box, label in leaves if box[0] < box[2] and box[1] < box[3]]
+        corners = map(tuple, np.rint(drawn_boxes(drawing, read_frame(source))).astype(int).tolist())
+        named = zip(corners, (shape.name.strip() for shape in drawing.shapes), strict=True)
+        leaves = [(box, name) for box, name in named if box[0] < box[2] and box[1] < box[3]]
     else:
-        assert picture
-        leaves = [(box, UNSORTED) for box in leaf_boxes(picture)]
+        leaves = [(box, "") for box in leaf_boxes(read_picture(whole, FULL_SIZE))]
     if not leaves:
         raise PhotoError(
             "its annotation has no box inside it" if drawing else words("advice_no_leaf").rstrip(".")
         )
+    return whole, [
+        (box, name if name_key(name) not in _NO_CLASS else sorted_as or UNSORTED) for box, name in leaves
+    ]
+
+
+def _cut(
+    source: Path,
+    whole: Cube | Image.Image,
+    leaves: list[tuple[Box, str]],
+    folder: Path,
+    name: str,
+    facts: dict[int | None, _Facts],
+) -> Iterator[Cutout]:
     # One leaf too few or too many would shift the labels of all later ones.
     if (numbers := list(filter(None, facts))) and max(numbers) != len(leaves):
         raise PhotoError(f"it has {len(leaves)} leaves, and {max(numbers)} in the sheet")
-    suffix = ".hdr" if cube else ".jpg" if source.suffix.lower() in _LOSSY else ".png"
+    suffix = ".hdr" if isinstance(whole, Cube) else ".jpg" if source.suffix.lower() in _LOSSY else ".png"
     for number, place in enumerate(reading_order([box for box, _ in leaves]), 1):
         (box, label), own = leaves[place], facts.get(number, facts.get(None, _Facts()))
-        label = own.label or label.strip() or UNSORTED
+        label = own.label or label
         target = folder / portable_folder(label) / (cutout_stem(name, number) + suffix)
-        if cube:
-            write_envi(cube.cropped(box), target)
-        elif picture:
+        if isinstance(whole, Cube):
+            write_envi(whole.cropped(box), target)
+        else:
             with replacing(target) as stream:
-                leaf = untagged(picture.crop(box))
+                leaf = untagged(whole.crop(box))
                 leaf.save(
                     stream, "PNG" if suffix == ".png" else "JPEG", quality=97, subsampling=0, compress_level=2
                 )
@@ -216,20 +252,23 @@ def _sheet_facts(
     return facts
 
 
-def _rows(made: Iterable[Cutout], folder: Path) -> Iterator[Row]:
-    yield "image", "label", "group", "source", "leaf", "left", "top", "right", "bottom"
+def _rows(made: Iterable[Cutout], earlier: Listed, folder: Path) -> Iterator[Row]:
+    """Earlier cutouts keep their rows, and a leaf that is cut again keeps its group if it gets none."""
+    yield _COLUMNS
+    rows: dict[object, Row] = {came: [row.get(key) for key in _COLUMNS] for came, row in earlier.items()}
     for one in made:
-        if one.path and one.box:
-            yield (
-                Path(one.path).relative_to(folder).as_posix(),
-                one.label,
-                one.group,
-                one.source,
-                one.leaf,
-                *one.box,
-            )
+        if one.path and one.box and (came := origin(one.path)):
+            group, image = one.group or earlier.get(came, {}).get("group"), Path(one.path).relative_to(folder)
+            rows[came] = image.as_posix(), one.label, group, _place_of(Path(one.source)), one.leaf, *one.box
+    yield from rows.values()
 
 
 def _stale(made: list[Cutout], folder: Path) -> list[Path]:
-    fresh = {name_key(one.path) for one in made if one.path}
-    return [path for path in photos_under(folder) if name_key(str(path)) not in fresh]
+    """Earlier cutouts of the sources that were cut again."""
+    fresh = {name_key(one.path): came[0] for one in made if one.path and (came := origin(one.path))}
+    sources = set(fresh.values())
+    return [
+        path
+        for path in photos_under(folder)
+        if name_key(str(path)) not in fresh and (origin(path) or [""])[0] in sources
+    ]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike, numbered_stem, portable_name, replacing
-from leafwise.images.decode import FULL_SIZE, Photo, read_picture
+from leafwise.images.decode import Photo, read_picture
 from leafwise.images.find import expand
 from leafwise.model.archive import BUILTIN
 from leafwise.model.classifier import Model, ModelLike, load
@@ -70,7 +70,7 @@ def _explained(
         if result.severity_percent is not None:
             from leafwise.reports.overlay import save_overlay
 
-            picture = read_picture(photos[index], FULL_SIZE)
+            picture = read_picture(photos[index], model.at_least)
             save_overlay(folder, stem, picture, model.measurer.finder.leaves_or_none(picture))
         return result
 

@@ -13,7 +13,7 @@ export async function send(path, options = {}) {
       const response = await fetch(path, options);
       if (response.ok) return await response.blob();
       if (!TRY_AGAIN.includes(response.status) || attempt === PAUSES_MS.length) {
-        throw new Refusal((await response.json()).detail);
+        throw new Refusal(await response.json().then((own) => own.detail, () => response.statusText));
       }
     } catch (error) {
       if (error instanceof Refusal || options.signal?.aborted || attempt === PAUSES_MS.length) throw error;

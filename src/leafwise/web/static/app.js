@@ -1,7 +1,7 @@
 // What the page holds, and what each of its controls does.
 
 import { Refusal, diagnose, get, post } from "./api.js";
-import { batchPanel } from "./batch.js";
+import { batchPanel, isUnanswered, isUnmeasured } from "./batch.js";
 import { cardPanel } from "./card.js";
 import { make, speech, word } from "./parts.js";
 import { resultPanel, titleOf } from "./result.js";
@@ -17,13 +17,14 @@ function draw(focus) {
   const focused = focus ?? document.activeElement?.id;
   const { model, batch, item } = state;
   const panels = [];
-  if (item && batch) panels.push(make("button", { id: "back", onclick: () => show(null, `open-${batch.items.indexOf(item)}`) }, word("page_back")));
+  if (item && batch) panels.push(make("button", { id: "back", onclick: () => show(null, batch.items.includes(item) ? `open-${batch.items.indexOf(item)}` : "tally") }, word("page_back")));
   if (item?.result) panels.push(resultPanel(item, model, itemActions(item)));
   else if (item) panels.push(make("div", { class: "panel" }, make("p", { class: "waiting" }, word("page_looking"))));
   else if (batch) panels.push(batchPanel(batch, model, batchActions(batch)));
   $("output").replaceChildren(...panels);
   document.body.classList.toggle("answered", panels.length > 0);
-  $(focused)?.focus({ preventScroll: !focus });
+  // Arrow keys change a list one step at a time, and each step asks anew.
+  if (!document.activeElement?.matches("#crop, #model")) $(focused)?.focus({ preventScroll: !focus });
 }
 
 let drawing = null;
@@ -66,6 +67,11 @@ async function ask(item, pictures, measure) {
   }
   if (work.signal.aborted) return;
   item.pictures = { ...results[0].pictures, ...item.pictures };
+  // Asking again for the pictures must not cost an answer that is already there.
+  if (results[0].message === "offline" && (measure ? item.leaves : item.result)) {
+    item.measuring = false;
+    return;
+  }
   if (measure) Object.assign(item, { leaves: results, measuring: false });
   else Object.assign(item, { result: results[0], failures: results.slice(1) });
   if (!model.diagnoses) item.result = results.find((leaf) => leaf.status === "ok") ?? results[0];
@@ -101,7 +107,7 @@ async function workThrough(items, measure) {
     }
   };
   await Promise.all(Array.from({ length: AT_ONCE }, worker));
-  if (!work.signal.aborted) $("announcement").textContent = word("page_done", { count: items.length });
+  if (!work.signal.aborted) $("announcement").textContent = word("page_done", { count: state.batch.items.length });
 }
 
 /** `groups` are lists of files, one for each answer. */
@@ -119,7 +125,9 @@ function again() {
 
 function receive(files) {
   if (!files.length) return;
-  begin(state.adding && state.item ? [[...state.item.files, ...files]] : [...files].map((file) => [file]));
+  document.activeElement?.blur();
+  if (state.adding && state.item) show({ files: [...state.item.files, ...files] }, "answer");
+  else begin([...files].map((file) => [file]));
   state.adding = false;
 }
 
@@ -152,7 +160,10 @@ function batchActions(batch) {
     failed: () => change({ trouble: true }),
     open: (item) => show(item, "answer"),
     together: () => show((batch.whole ??= { files: batch.items.map((item) => item.files[0]) }), "answer"),
-    retry: () => anew((item) => item.result.message === "offline", { result: null }, !state.model.diagnoses),
+    retry: async () => {
+      await anew(isUnanswered, { result: null, leaves: null }, !state.model.diagnoses);
+      if (state.batch === batch) await anew(isUnmeasured, { leaves: null, measuring: true }, true);
+    },
     measure: () => {
       batch.measured = true;
       anew((item) => item.result.status !== "error", { measuring: true }, true);

@@ -2,9 +2,12 @@
 
 import { send } from "./api.js";
 import { chance, make, nameOf, speech, word } from "./parts.js";
-import { titleOf } from "./result.js";
+import { messageOf, titleOf } from "./result.js";
 
 const MOST_TOGETHER = 20;
+
+export const isUnanswered = (item) => item.result?.message === "offline";
+export const isUnmeasured = (item) => item.leaves?.[0].message === "offline";
 
 function percentOf({ result, leaves }) {
   const measured = (leaves ?? []).filter((leaf) => leaf.status === "ok");
@@ -47,12 +50,12 @@ export function batchPanel(batch, model, actions) {
       "div",
       { class: "actions" },
       model.diagnoses && items.length <= MOST_TOGETHER && button("page_one_plant", actions.together, "main"),
-      done.some((item) => item.result.message === "offline") && button("page_retry", actions.retry, "main"),
+      done.some((item) => isUnanswered(item) || isUnmeasured(item)) && button("page_retry", actions.retry, "main"),
       model.measures && !model.measures_in_diagnosis && !batch.measured && button("page_measure_all", actions.measure),
       button("page_csv", () => download(rows, model, "csv").catch(actions.failed)),
       button("page_xlsx", () => download(rows, model, "xlsx").catch(actions.failed)),
     ),
-    batch.trouble && make("p", { role: "alert" }, word("page_offline")),
+    (batch.trouble || done.some(isUnmeasured)) && make("p", { role: "alert" }, word("page_offline")),
     make("div", { class: "scrolls" }, make("table", {}, make("thead", {}, make("tr", {}, head)), make("tbody", {}, body))),
   );
 }
@@ -66,9 +69,10 @@ async function download(items, model, kind) {
   const rows = items.flatMap(({ result, leaves }) =>
     (leaves ?? [result]).map((leaf) => {
       const row = { lesion_count: leaf.severity_percent >= 0 && leaf.status === "ok" ? leaf.lesions.length : null, ...leaf };
-      if (model.diagnoses) Object.assign(row, { status: result.status, label: result.label, confidence: result.confidence });
+      if (model.diagnoses) Object.assign(row, { status: result.status === "ok" ? leaf.status : result.status, label: result.label, confidence: result.confidence });
       row.name = result.label && nameOf(model, result.label);
-      row.message = result.message ?? leaf.message ?? (leaf.from_boxes ? "from boxes" : null);
+      const troubled = [result, leaf].find((own) => own.message);
+      row.message = troubled ? messageOf(troubled) : leaf.from_boxes ? "from boxes" : null;
       return header.map((key) => row[key] ?? null);
     }),
   );

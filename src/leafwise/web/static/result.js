@@ -10,6 +10,7 @@ export function sureness(confidence) {
 
 export function titleOf(item, model) {
   const { status, label } = item.result;
+  if (item.result.message === "offline") return word("page_no_connection");
   if (status !== "ok") return word(`page_${status}`);
   return label ? nameOf(model, label) : word("page_severity");
 }
@@ -28,7 +29,7 @@ export function resultPanel(item, model, actions) {
   const verdict = make(
     "div",
     { class: "verdict" },
-    make("p", { class: "hint" }, item.files.length > 1 ? word("together", { count: item.files.length }) : item.files[0].name),
+    make("p", { class: "hint" }, result.paths ? word("together", { count: result.paths.length }) : item.files[0].name),
     make("h2", { id: "answer", tabindex: -1 }, titleOf(item, model)),
     known && make("p", { class: "sure" }, `${sureness(result.confidence)} · ${chance(result.confidence)}`),
     known?.pathogen && make("p", { class: "hint" }, `${word("pathogen")}: `, make("i", {}, known.pathogen)),
@@ -41,7 +42,8 @@ export function resultPanel(item, model, actions) {
     candidates(result, model),
     result.message === "offline" && make("button", { onclick: actions.retry }, word("page_retry")),
     result.status === "unsure" && make("button", { class: "main", onclick: actions.addLeaf }, word("page_add_leaf")),
-    actions.correct && result.candidates?.length > 0 && correction(item, model, actions),
+    // A plant's answer is not true of each of its leaves, so it labels none.
+    actions.correct && !result.paths && result.candidates?.length > 0 && correction(item, model, actions),
   ].filter(Boolean);
   const shown = figure(item, actions);
   const body = details.length > 0 && make("div", { class: "details" }, details);
