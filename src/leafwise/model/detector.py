@@ -71,15 +71,21 @@ class Detector(Finder):
         return boxes.where((points[:, 1] - points[:, 0] >= 1).all(axis=1))
 
     def _best(self, boxes: Boxes) -> Boxes:
-        """Non-maximum suppression, across labels: a lesion has one disease."""
-        xywh = np.hstack([boxes.xyxy[:, :2], boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]])
-        kept = cv2.dnn.NMSBoxes(
-            xywh.tolist(), boxes.scores.max(axis=1).tolist(), self.how.least_score, _MOST_OVERLAP
-        )
-        best = boxes.where(np.array(kept, int)[:_MOST_BOXES])
-        # The boxes that one suppresses are further guesses at its corners, and steady them.
+        best = self._unsuppressed(boxes)
+        # The boxes that one suppresses are further guesses at its corners. They may draw two together.
         weights = (overlaps(best.xyxy, boxes.xyxy) > _MOST_OVERLAP) * boxes.scores.max(axis=1) ** 2
-        return Boxes(weights @ boxes.xyxy / weights.sum(axis=1, keepdims=True), best.scores)
+        return self._unsuppressed(
+            Boxes(weights @ boxes.xyxy / weights.sum(axis=1, keepdims=True), best.scores)
+        )
+
+    def _unsuppressed(self, boxes: Boxes) -> Boxes:
+        """Non-maximum suppression, across labels: a lesion has one disease."""
+        xywh, scores = (
+            np.hstack([boxes.xyxy[:, :2], boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]]),
+            boxes.scores.max(axis=1),
+        )
+        kept = cv2.dnn.NMSBoxes(xywh.tolist(), scores.tolist(), self.how.least_score, _MOST_OVERLAP)
+        return boxes.where(np.array(kept, int)[:_MOST_BOXES])
 
     def _boxed(self, leaf: LeafMap, candidates: Boxes) -> BoxedLeaf:
         outline = {field.name: getattr(leaf, field.name) for field in fields(leaf)}

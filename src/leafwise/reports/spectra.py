@@ -13,7 +13,7 @@ from leafwise.parallel import ordered_map
 from leafwise.reports.evidence import Evidence
 from leafwise.reports.figures import GREEN
 
-_MOST_CUBES, _MOST_REGIONS, _MOST_NAMED = 90, 12, 20
+_MOST_CUBES, _MOST_REGIONS, _MOST_NAMED = 48, 12, 20
 
 
 def spectra_figure(evidence: Evidence, spectrum: Spectrum, words: Words) -> Figure:

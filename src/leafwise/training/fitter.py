@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from leafwise.arrays import Floats, Ints
 from leafwise.datasets.splits import assign_folds, can_hold_out
@@ -128,4 +129,5 @@ class Fitter:
         bands, channels = len(spectrum.wavelengths_nm), self.table.channels
         groups = np.repeat(self.job.photos.groups[samples], views.shape[1])
         parts = slice(channels - bands, channels), slice(-bands, None)
-        return fit_stacked(features, labels, weights, groups, count, parts, stage)
+        with threadpool_limits(1):  # Threads only slow so many small fits.
+            return fit_stacked(features, labels, weights, groups, count, parts, stage)
