@@ -47,7 +47,9 @@ def origin(cutout: PurePath | str) -> tuple[str, int] | None:
 def listed_cutouts(folder: Path) -> Listed:
     """The rows of a folder's list, by origin: cutouts get moved between class folders."""
     table = read_headed(folder / LIST, "image") if (folder / LIST).is_file() else None
-    rows = (dict(zip(map(name_key, table.header), row, strict=True)) for _, row in table.rows()) if table else ()
+    rows = (
+        (dict(zip(map(name_key, table.header), row, strict=True)) for _, row in table.rows()) if table else ()
+    )
     return {came: row for row in rows if (came := origin(row.get("image", "")))}
 
 
