@@ -70,6 +70,6 @@ def test_a_scene_has_no_mask():
 def test_heat_lands_on_the_upright_photo_when_the_input_was_turned():
     heat = np.zeros((2, 4))
     heat[0, 0] = 1  # After a quarter turn anticlockwise, the top left was the top right.
-    drawn = np.asarray(with_heat(Image.new("RGB", (40, 80)), heat, (64, 128)))[:, 40:].sum(axis=2)
+    drawn = np.asarray(with_heat(Image.new("RGB", (40, 80)), heat, (64, 128))).sum(axis=2)
     row, column = np.unravel_index(drawn.argmax(), drawn.shape)
     assert row < 20 < column

@@ -138,9 +138,11 @@ def test_the_shipped_studies_hold_the_articles_experiments():
         return variants_of(*load_study(name), {}, settings, None, None)
 
     assert {name: len(rows(name, pretrain="x")[0]) for name in STUDIES} == {
+        "detector-fusion": 6,
         "dm-mobilenetv3": 22,
         "hard-samples": 13,
         "leaf-transfer": 8,
+        "ms-plnet": 8,
     }
     assert [len(v.recipe.pretrain_folders) for v in rows("leaf-transfer", pretrain="x")[0]] == [1] * 4 + [
         0

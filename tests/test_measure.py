@@ -130,7 +130,7 @@ def test_the_command_without_torch(cli, tray, leaf, tmp_path):
 def test_what_a_model_cannot_do_is_said(cli, model, drawn, leaf):
     with pytest.raises(LeafwiseError, match="--lesions"):
         model.measure(leaf)
-    with pytest.raises(LeafwiseError, match="--pixels-per-mm"):
+    with pytest.raises(LeafwiseError, match="pixels per millimetre"):
         leafwise.measure(leaf, pixels_per_mm=0)
     assert "[train]" in cli("train", drawn / "traced", "--out", "m.leafwise").stderr
     assert leafwise.diagnose(leaf)[0].severity_percent is None
