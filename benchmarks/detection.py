@@ -84,15 +84,11 @@ def speed():
     peer(given.peers, "ultralytics_detect.py", "export", keep / "peer.pt", TIMED_SIZE)
     for name in ("300 px", "12 megapixels"):
         ours = median(float(timed(sys.executable, "-c", IN_PYTHON, model, name).output) for _ in range(3))
-        theirs = [
-            median(
-                peer(
-                    given.peers, "ultralytics_detect.py", "detect", keep / file, name, TIMED_SIZE, batch, 0.25
-                ).json["photos_per_second"]
-                for _ in range(2)
-            )
+        runs = (
+            peer(given.peers, "ultralytics_detect.py", "detect", keep / file, name, TIMED_SIZE, batch, 0.25)
             for file, batch in (("peer.pt", 1), ("peer.pt", 16), ("peer.onnx", 1))
-        ]
+        )
+        theirs = [run.json["photos_per_second"] for run in runs]
         row(
             name,
             *(f"{rate:.1f}" for rate in (ours, *theirs, leafwise("measure", name, "--model", model).seconds)),
