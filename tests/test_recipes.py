@@ -21,7 +21,7 @@ def test_settings_by_short_and_full_key():
         ("default", {"size": "big"}, "network.size"),
         ("default", {"learning_rate": "nan"}, "learning_rate"),
         ("quick", {"learning_rate": 1}, "no setting"),
-        ("fast", {}, "default, dm-mobilenetv3, hard-samples"),
+        ("fast", {}, "default, detector-fusion, dm-mobilenetv3"),
         ("hard-sample", {}, "Did you mean 'hard-samples'"),
         ("default", {"optimizer": "sgd"}, "Did you mean 'optimiser'"),
         ("default", {"optimiser": "rmsprop"}, "Use adadelta, adagrad, adam"),
