@@ -70,11 +70,15 @@ class Predictions:
 
     @property
     def both_right(self) -> Flags:
-        """In disease, and in grade where the photo has one."""
-        return self.right & ((self.true_grade == self.predicted_grade) | (self.true_grade == NO_GRADE))
+        return self.right & grade_holds(self.true_grade, self.predicted_grade)
 
     def where(self, chosen: Flags | Ints) -> Self:
         return type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+def grade_holds(true: Ints, predicted: Ints) -> Flags:
+    """Where the grade is right, or the photo has none."""
+    return (true == predicted) | (true == NO_GRADE)
 
 
 def score(everything: Predictions, leaked: Flags, method: str) -> tuple[Scores, Predictions]:

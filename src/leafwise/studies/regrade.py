@@ -8,12 +8,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from leafwise.arrays import Flags
+from leafwise.arrays import Flags, Ints
+from leafwise.datasets.drawings import Tracing
 from leafwise.datasets.splits import Split
 from leafwise.datasets.survey import Survey, file_digest
 from leafwise.datasets.traced import Traced
 from leafwise.errors import LeafwiseError
-from leafwise.metrics.scores import NO_GRADE
+from leafwise.metrics.scores import grade_holds
 from leafwise.model.archive import ModelFile
 from leafwise.model.grading import Sighting
 from leafwise.model.verdict import Verdict
@@ -64,10 +65,11 @@ class Regrader:
     def _right(self, tested: Tested) -> Flags:
         grades = self._dataset.grade_numbers(self._dataset.grades)[tested.samples]
         named = self._planner.labels[tested.samples] == tested.predicted
-        return named & ((grades == tested.grades) | (grades == NO_GRADE))
+        return named & grade_holds(grades, np.array(tested.grades))
 
     def _under_each_source(self, recipe: Recipe, split: Split, outcome: Outcome) -> dict[str, Outcome]:
-        seen, fitted = self._sighted(recipe, split), fitting_photos(self._dataset, split.train, self._seed)
+        fitted = fitting_photos(self._dataset, split.train, self._seed)
+        seen = self._sighted(recipe, split, fitted)
         grader = fit_grader(
             self._dataset,
             classes_of(self._dataset),
@@ -108,7 +110,7 @@ class Regrader:
             for source in on_fold[0]
         }
 
-    def _sighted(self, recipe: Recipe, split: Split) -> _Sighted:
+    def _sighted(self, recipe: Recipe, split: Split, fitted: Ints) -> _Sighted:
         lesions, survey = self._lesions, self._planner.survey
         how = getattr(recipe, finder_for(recipe, lesions)) if isinstance(lesions, Traced) else None
         key = digest_of(self._planner.data, self._source, how, self._seed, split.train, split.val, split.test)
@@ -117,9 +119,7 @@ class Regrader:
         began, resume = perf_counter(), self._folder / f"{key}.resume"
         part = self._part(recipe, survey, split, resume)
         seconds, detecting = perf_counter() - began, part.card.detecting
-        needed = np.concatenate(
-            [fitting_photos(self._dataset, split.train, self._seed), split.val, split.test]
-        )
+        needed = np.concatenate([fitted, split.val, split.test])
         sighted = _Sighted(
             detecting.labels if detecting else (),
             dict(sight(part, self._dataset, needed, self._progress)),
@@ -143,19 +143,19 @@ class Regrader:
 def _contents(lesions: Traced | ModelFile) -> list[object]:
     if isinstance(lesions, ModelFile):
         return [file_digest(lesions.path)]
-    tracings = (
-        file_digest(own)
-        if isinstance(own, Path)
-        else own
-        if isinstance(own, str)
-        else [(s.name, s.points.tolist()) for s in own.shapes]
-        for own in lesions.tracings.values()
-    )
     return [
         *map(file_digest, lesions.tracings),
-        *tracings,
+        *map(_traced, lesions.tracings.values()),
         str(lesions.legend),
         *lesions.diseases.values(),
         *(sample.part for sample in lesions.dataset.samples),
         *lesions.legend.kinds.values(),
     ]
+
+
+def _traced(tracing: Tracing) -> object:
+    if isinstance(tracing, Path):
+        return file_digest(tracing)
+    if isinstance(tracing, str):
+        return tracing
+    return [(shape.name, shape.points.tolist()) for shape in tracing.shapes]

@@ -71,7 +71,8 @@ def labelled_boxes(traced: Traced, photo: Path) -> Named:
     def label(name: str) -> str:
         if name_key(name) in classes:
             return classes[name_key(name)]
-        return (disease or name if classes else name or disease) or ANY_LESION
+        preferred = (disease, name) if classes else (name, disease)
+        return next(filter(None, preferred), ANY_LESION)
 
     return Named(boxes.xyxy, [label(name) for name in boxes.labels])
 
