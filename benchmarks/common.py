@@ -52,7 +52,8 @@ def timed(*command: object) -> Run:
             env=os.environ | {"HF_HUB_OFFLINE": "1"},
         )
         seconds = time.perf_counter() - began
-        if done.returncode:
+        # A result with status 1 had some inputs fail, such as a photo with no leaf to crop.
+        if done.returncode and not (done.returncode == 1 and done.stdout):
             errors.seek(0)
             sys.exit(errors.read()[-3000:])
         return Run(done.stdout, seconds, int(memory.read()) / 1024)

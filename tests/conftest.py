@@ -40,6 +40,11 @@ main()
 """
 
 
+def _peer(arguments):
+    """A Unix socket, which has a path for its address, is on this computer."""
+    return "127.0.0.1" if isinstance(arguments[1], str) else arguments[1][0]
+
+
 @pytest.fixture(autouse=True)
 def no_network(monkeypatch):
     def loopback_only(original, host_of):
@@ -50,7 +55,7 @@ def no_network(monkeypatch):
 
         return guarded
 
-    monkeypatch.setattr(socket.socket, "connect", loopback_only(socket.socket.connect, lambda a: a[1][0]))
+    monkeypatch.setattr(socket.socket, "connect", loopback_only(socket.socket.connect, _peer))
     monkeypatch.setattr(socket, "getaddrinfo", loopback_only(socket.getaddrinfo, lambda a: a[0]))
     monkeypatch.setenv("no_proxy", "*")
     monkeypatch.setenv("LC_ALL", "C.UTF-8")

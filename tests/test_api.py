@@ -108,6 +108,13 @@ def test_a_malformed_body_is_the_clients_fault(client, kind):
     )
 
 
+def test_an_upload_that_is_cut_short_loses_no_file_in_silence(client, leaf):
+    whole = client.build_request("POST", "/api/diagnose", files=[("files", saved(leaf))] * 2)
+    kind = {"content-type": whole.headers["content-type"]}
+    answer = client.post("/api/diagnose", content=whole.read()[:-100], headers=kind)
+    assert answer.status_code == 400 and "closing boundary" in answer.text
+
+
 def test_it_describes_itself_and_loads_nothing_from_outside(client):
     assert [model["name"] for model in client.get("/api/models").json()] == ["builtin", "drawn"]
     assert client.get("/api/health").json()["status"] == "ok"

@@ -120,6 +120,17 @@ def test_a_specim_capture_is_one_cube_calibrated_once(tmp_path):
         assert read_cube(path).read() == pytest.approx(reflectance / 2)
 
 
+def test_a_white_reference_of_another_exposure_has_its_own_dark(tmp_path):
+    for prefix, level, tint in (
+        ("", 110, 10),
+        ("DARKREF_", 10, 10),
+        ("WHITEREF_", 430, 20),
+        ("WHITEDARKREF_", 30, 20),
+    ):
+        write(tmp_path / f"capture/{prefix}7.hdr", np.full_like(VALUES, level), tint=tint)
+    assert read_cube(tmp_path).read() == pytest.approx(0.5)
+
+
 def test_a_capture_with_no_white_reference_says_so(tmp_path):
     capture(tmp_path / "7")
     (tmp_path / "7/capture/WHITEREF_7.hdr").unlink()

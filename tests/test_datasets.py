@@ -90,6 +90,16 @@ def test_a_spreadsheet_with_numbers_for_names(touch):
     assert contents(read_dataset(root, root / "labels.xlsx")) == ROWS
 
 
+def test_a_stray_cell_far_from_the_table_is_named(touch):
+    root = touch("1.jpg")
+    with xlsxwriter.Workbook(root / "labels.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["image", "label"])
+        sheet.write("XFD1048576", "x")
+    with pytest.raises(LeafwiseError, match="column XFD and row 1048576, past the limit"):
+        read_dataset(root, root / "labels.xlsx")
+
+
 def test_unmatched_rows_are_listed_and_unlabelled_photos_counted(read_table):
     dataset = read_table("image,label\n1.jpg,a\n9.jpg,b\n")
     assert (dataset.rows_without_photo, dataset.unlabelled_photos) == (["row 3: 9.jpg"], 2)

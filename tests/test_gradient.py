@@ -1,9 +1,11 @@
+import socket
+
 import numpy as np
 import pytest
 
 import leafwise
 from leafwise import LeafwiseError
-from leafwise.progress import Progress
+from leafwise.progress import SILENT, Progress
 
 torch = pytest.importorskip("torch", reason="needs the train extra")
 
@@ -13,7 +15,7 @@ import timm  # noqa: E402
 
 from leafwise.networks.dilated import change_last_blocks  # noqa: E402
 from leafwise.networks.fast_parts import fast_parts, freeze  # noqa: E402
-from leafwise.training import checkpoint, teacher  # noqa: E402
+from leafwise.training import checkpoint, published, teacher  # noqa: E402
 from leafwise.training.weights import build_backbone  # noqa: E402
 
 SHORT = {"size": 64, "epochs": 2, "batch_size": 8}
@@ -90,6 +92,16 @@ def test_a_local_weights_file_and_a_teacher(leaves, tmp_path, monkeypatch):
     assert torch.equal(kept["conv1.0.weight"], original["conv1.0.weight"].half())
     with pytest.raises(LeafwiseError, match="with the weights in"):
         leafwise.train(leaves / "test", out, start=file, settings=SHORT)
+
+
+def test_a_hub_that_never_answers_is_given_up(monkeypatch):
+    monkeypatch.setattr(published, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}/weights"
+        monkeypatch.setattr(huggingface_hub, "hf_hub_url", lambda *_: address)
+        with pytest.raises(LeafwiseError, match=r"Timeout.*Three ways on"):
+            published.published_weights("mobilenetv3_large_100.ra_in1k", SILENT)
 
 
 def test_missing_weights_are_an_error_with_three_ways_on(leaves, tmp_path, monkeypatch):

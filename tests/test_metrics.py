@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from scipy.special import softmax
 from sklearn import metrics
 
-from leafwise.metrics.calibration import calibration_error, softmax
+from leafwise.metrics.calibration import calibration_error
 from leafwise.metrics.classification import accuracy_interval
 from leafwise.metrics.scores import Predictions, score
 from leafwise.recipes.schema import Answers
@@ -43,7 +44,7 @@ def test_calibration_error_by_hand():
 def test_calibration_finds_the_true_temperature():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(3000, 4))
-    labels = (softmax(logits).cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
+    labels = (softmax(logits, axis=1).cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
     found = calibrate(3 * logits, np.ones((3000, 2, 4)), labels, Answers())
     assert found.sharpness == pytest.approx(1 / 3, rel=0.1)
     assert found.min_confidence > Answers().least_confidence

@@ -1,7 +1,9 @@
 import errno
 import json
 import os
+import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -11,6 +13,8 @@ import leafwise
 from leafwise import LeafwiseError
 from leafwise.images.decode import fit
 from leafwise.model import archive
+
+TINY = Path(__file__).with_name("formats") / "1"
 
 
 def rewritten(source, target, **changes):
@@ -38,6 +42,35 @@ def card_with(**values):
 def test_bad_model_files_get_a_clear_error(model_path, tmp_path, changes, message):
     with pytest.raises(LeafwiseError, match=message):
         leafwise.load(rewritten(model_path, tmp_path / "bad.leafwise", **changes))
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "method", "message"),
+    [
+        ("../outside", 1, zipfile.ZIP_STORED, "leads outside"),
+        ("C:\\outside", 1, zipfile.ZIP_STORED, "leads outside"),
+        ("segmenter.onnx", 2**25, zipfile.ZIP_DEFLATED, "more than the limit of 1[0-9] MB"),
+        ("segmenter.onnx", 1, zipfile.ZIP_BZIP2, "another method"),
+    ],
+)
+def test_an_archive_past_a_limit_is_refused_unread(tmp_path, name, size, method, message):
+    with zipfile.ZipFile(shutil.copy(TINY / "hog.leafwise", tmp_path), "a", method) as file:
+        file.writestr(name, bytes(size))
+    with pytest.raises(LeafwiseError, match=message):
+        leafwise.info(tmp_path / "hog.leafwise")
+
+
+def test_a_model_that_was_zipped_anew_still_opens(tmp_path, leaf):
+    shutil.unpack_archive(TINY / "area.leafwise", tmp_path / "unpacked", "zip")
+    again = shutil.make_archive(tmp_path / "again", "zip", tmp_path / "unpacked")
+    assert leafwise.diagnose(leaf, model=again) == leafwise.diagnose(leaf, model=TINY / "area.leafwise")
+
+
+def test_a_loaded_model_never_mixes_with_the_file_that_replaces_it(tmp_path, leaf):
+    model = leafwise.load(shutil.copy(TINY / "area.leafwise", tmp_path / "m.leafwise"))
+    shutil.copy(TINY / "fusion.leafwise", tmp_path / "m.leafwise")
+    with pytest.raises(LeafwiseError, match="Load it again"):
+        model.measure(leaf)
 
 
 def test_a_cut_or_missing_file(model_path, tmp_path):

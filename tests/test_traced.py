@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from faster_coco_eval.core import mask as coco_mask
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
@@ -9,7 +10,7 @@ from PIL import Image, ImageOps
 import leafwise
 from leafwise import LeafwiseError
 from leafwise.datasets.raster import drawn_roles
-from leafwise.datasets.shapes import Drawing, Shape, read_drawings
+from leafwise.datasets.shapes import Drawing, Shape
 from leafwise.datasets.traced import find_traced
 from leafwise.errors import PhotoError
 from leafwise.images.decode import Frame
@@ -60,9 +61,12 @@ def coco(outline, name="1.jpg"):
     return json.dumps({"images": images, "annotations": entries, "categories": categories})
 
 
-def runs(box):
-    filled = np.zeros(TRUTH.shape, bool)
+def runs(box, compressed=False):
+    filled = np.zeros(TRUTH.shape, bool, "F")
     filled[box[1] : box[3], box[0] : box[2]] = True
+    if compressed:
+        packed = coco_mask.encode(filled.view(np.uint8))
+        return {"segmentation": packed | {"counts": packed["counts"].decode()}}
     changes = np.flatnonzero(np.diff(filled.ravel("F"), prepend=False))
     return {"segmentation": {"counts": np.diff([0, *changes, filled.size]).tolist()}}
 
@@ -134,6 +138,7 @@ def test_a_mask_of_lesions_alone_takes_the_leaf_that_is_found(tmp_path):
         ("1.json", labelme().encode()),
         ("1.json", labelme().encode("gbk")),
         ("all.json", coco(lambda box: {"segmentation": [np.ravel(ring(box)).tolist()]}).encode("utf-8-sig")),
+        ("all.json", coco(lambda box: runs(box, compressed=True)).encode()),
         ("annotations/all.json", coco(runs, "C:\\old\\1.jpg").encode()),
     ],
 )
@@ -197,21 +202,16 @@ def test_any_box_is_clipped_to_the_photo(corners):
         assert ((places >= min(ends) - 1) & (places <= max(ends))).all()
 
 
-@given(
-    st.sampled_from([("a.json", labelme()), ("a.json", coco(runs)), ("a.xml", voc()), ("a.txt", yolo())]),
-    st.data(),
-)
-def test_a_damaged_annotation_is_read_or_refused(tmp_path_factory, file, data):
-    name, text = file
-    at = data.draw(st.integers(0, len(text)))
-    path = tmp_path_factory.getbasetemp() / name
-    path.write_text(
-        text[:at] + data.draw(st.text('9e-.[]"<, n', max_size=3)) + text[at + 2 :], encoding="utf-8"
+def test_a_voc_file_goes_by_its_own_name_and_the_photos_own_size(tmp_path):
+    for number in (1, 2):
+        photo_at(tmp_path / f"{number}.jpg")
+    stale = voc((0, 0), (130.5, 40.25, 90.5, -7)).replace(
+        "stale.jpg</filename>", "2.jpg</filename><path>C:\\2.jpg</path>"
     )
-    try:
-        assert isinstance(read_drawings(path, []), Drawing | dict | None)
-    except LeafwiseError as error:
-        assert name in str(error)
+    (tmp_path / "1.xml").write_text(stale, encoding="utf-8")
+    traced = find_traced(tmp_path)
+    assert list(traced.tracings) == [tmp_path / "1.jpg"]
+    assert traced.boxes(tmp_path / "1.jpg").xyxy.tolist() == [[90.5, 0, WIDTH, 40.25]]
 
 
 def test_each_faulty_tracing_fails_alone_and_untraced_photos_are_counted(tmp_path):

@@ -1,5 +1,6 @@
 """Writing files so that nothing is lost."""
 
+import io
 import os
 import re
 import tempfile
@@ -13,6 +14,12 @@ from leafwise.errors import LeafwiseError
 PathLike = str | os.PathLike[str]
 
 
+class _Writer(io.BufferedWriter):
+    def fileno(self) -> int:
+        """Given the descriptor, Pillow writes to it directly, and misses a short write on a full disk."""
+        raise io.UnsupportedOperation("fileno")
+
+
 @contextmanager
 def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     """Write beside `path`, then swap: a kill or a full disk leaves the older file whole."""
@@ -20,16 +27,23 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.touch(0o600 if private else 0o666)
-        with partial.open("wb") as stream:
+        with _Writer(file := io.FileIO(partial, "w")) as stream:
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise LeafwiseError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def discard_partials(folder: Path, names: str = "**/*") -> None:
+    """Those that a killed `replacing` left, of the files that the wildcard `names` matches."""
+    place, _, name = names.rpartition("/")
+    for partial in folder.glob(f"{place or '.'}/.{name}.[0-9]*.partial"):
+        partial.unlink(missing_ok=True)
 
 
 def output_path(path: PathLike, *suffixes: str, inputs: Iterable[PathLike | None] = ()) -> Path:

@@ -15,7 +15,7 @@ def name_key(name: str) -> str:
 
 def natural_key(name: str) -> list[tuple[int, str]]:
     """Sorts `leaf2` before `leaf10`."""
-    parts = re.split(r"([0-9]+)", name)
+    parts = re.split(r"([0-9]{1,40})", name)
     return [(int(part), part) if index % 2 else (0, part) for index, part in enumerate(parts)]
 
 

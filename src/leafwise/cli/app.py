@@ -2,6 +2,7 @@
 
 import io
 import sys
+import warnings
 from collections import Counter, deque
 from pathlib import Path
 from typing import Any
@@ -38,15 +39,11 @@ def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool,
     A PATH is a photo, a cube, a folder or a wildcard.
     """
     from leafwise.cli import show
-    from leafwise.files import output_path
-    from leafwise.reports.tables import TABLE_SUFFIXES, diagnosis_rows, write_table
+    from leafwise.reports.tables import diagnosis_rows, table_path, write_table
     from leafwise.workflows.diagnose import stream_diagnoses
 
     terminal, loaded = Terminal(given["lang"]), leafwise.load(model)
-    table, names = (
-        output_path(out, *TABLE_SUFFIXES) if out else None,
-        loaded.common_names(terminal.words.lang),
-    )
+    table, names = table_path(out), loaded.common_names(terminal.words.lang)
     counts: Counter[str] = Counter()
     results = show.counted(stream_diagnoses(paths, loaded, **given, progress=terminal), counts)
     shown = show.as_json(results) if as_json else show.as_table(results, names, terminal.words)
@@ -72,16 +69,12 @@ def measure(paths: tuple[str, ...], out: str | None, as_json: bool, **given: Any
     Leaves lie apart on a plain background. They are numbered in rows from the top, each from the left.
     """
     from leafwise.cli import show
-    from leafwise.files import output_path
     from leafwise.model.archive import open_model
-    from leafwise.reports.tables import TABLE_SUFFIXES, measurement_rows, write_table
+    from leafwise.reports.tables import measurement_rows, table_path, write_table
     from leafwise.reports.verdict import box_sentences
     from leafwise.workflows.measure import stream_measurements
 
-    terminal, table = (
-        Terminal(given["lang"]),
-        output_path(out, *TABLE_SUFFIXES, inputs=[given["scale"]]) if out else None,
-    )
+    terminal, table = Terminal(given["lang"]), table_path(out, given["scale"])
     counts: Counter[str] = Counter()
     results = show.counted(stream_measurements(paths, **given, progress=terminal), counts)
     caveats = box_sentences(open_model(given["model"]).measuring, terminal.words)
@@ -382,6 +375,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    warnings.filterwarnings(
+        "ignore", module="PIL"
+    )  # Its remarks on odd tags name no file and need no action.
     try:
         # Wildcards are ours to expand: the parser's way, on Windows, misreads names with brackets.
         app(prog_name="leafwise", windows_expand_args=False)

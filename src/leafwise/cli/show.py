@@ -18,10 +18,10 @@ from leafwise.model.results import Diagnosis, Measurement
 from leafwise.reports.verdict import card_sentences
 
 if TYPE_CHECKING:
+    from leafwise.datasets.cutout_folder import Cutout
     from leafwise.severity.summary import GroupSummary
     from leafwise.studies.table import Row
     from leafwise.web.server import Listening
-    from leafwise.workflows.crop import Cutout
     from leafwise.workflows.list_recipes import Listed
 
 _ANSWER_WIDTH, _ANY_WIDTH = 36, 1000

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 import msgspec
 import numpy as np
+from scipy.special import softmax
 from sklearn.ensemble import ExtraTreesClassifier
 
 from leafwise.arrays import Flags, Floats, Ints
 from leafwise.datasets.groups import members_of, with_user_groups
 from leafwise.datasets.splits import assign_folds, leaked_photos
 from leafwise.datasets.survey import Survey
-from leafwise.metrics.calibration import softmax
 
 _BLURRED_ABOVE, _DARK_BELOW, _TINY_BELOW = 0.7, 0.2, 96
 _IMBALANCED_FROM = 5.0
@@ -115,7 +115,10 @@ def _background(borders: Floats, labels: Ints, folds: Ints) -> Background:
 
 
 def _suspects(survey: Survey, labels: Ints, folds: Ints) -> list[Suspect]:
-    """Photos whose label is least likely by linear discriminants that were fitted without them."""
+    """Photos whose label is least likely by linear discriminants that were fitted without them.
+
+    scikit-learn's would shrink a covariance for each class, which is slow with many.
+    """
     features, classes = survey.appearance, survey.dataset.classes
     probabilities = np.empty((len(labels), len(classes)), np.float32)
     judged = np.zeros(len(labels), bool)
@@ -129,7 +132,7 @@ def _suspects(survey: Survey, labels: Ints, folds: Ints) -> list[Suspect]:
         ridge = np.trace(covariance) / len(known) + 1e-3
         slopes = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), means.T)
         logits = features[asked] @ slopes - (means * slopes.T).sum(axis=1) / 2
-        probabilities[asked] = softmax(np.where(counts > 0, logits, -np.inf))
+        probabilities[asked] = softmax(np.where(counts > 0, logits, -np.inf), axis=1)
         judged[asked] = counts[labels[asked]] >= 3
     own = np.where(judged, probabilities[np.arange(len(labels)), labels], 1)
     samples = survey.dataset.samples

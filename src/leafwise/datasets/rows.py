@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,7 @@ PHOTO_HEADER = (
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 _DELIMITERS = ",;\t|"
+_MOST_CELLS, _MOST_UNPACKED_BYTES = 20_000_000, 512 * 2**20
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ def read_sheets(path: Path, first_cell: str) -> list[list[list[str]]]:
 
     try:
         if path.suffix.lower() in _SPREADSHEETS:
+            _require_bounded(path)
             with CalamineWorkbook.from_path(path) as book:
                 sheets = [
                     book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
@@ -116,8 +120,29 @@ def read_sheets(path: Path, first_cell: str) -> list[list[list[str]]]:
         delimiter = csv.Sniffer().sniff(found[0].replace('"', ""), _DELIMITERS).delimiter
         rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
         return [[[cell.strip() for cell in row] for row in rows]]
-    except (CalamineError, csv.Error) as error:
+    except (CalamineError, csv.Error, zipfile.BadZipFile, zlib.error) as error:
         raise LeafwiseError(f"{path} cannot be read as a table of two or more columns: {error}.") from error
+
+
+def _require_bounded(path: Path) -> None:
+    """The reader lays out every cell up to the last one in use, and ends the process if memory runs out."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as book:
+        parts = [part for part in book.infolist() if part.filename.endswith(".xml")]
+        if sum(part.file_size for part in parts) > _MOST_UNPACKED_BYTES:
+            raise LeafwiseError(f"{path} unpacks to more than the limit of 512 MB. Save it as CSV.")
+        for part in (part for part in parts if "worksheets/" in part.filename):
+            cells = re.findall(rb'c [^<>]*?r="([A-Z]{1,7})([0-9]{1,10})"[^<>]*(?<!/)>', book.read(part))
+            column = max(
+                (name for name, _ in cells), key=lambda name: (len(name), name), default=b""
+            ).decode()
+            row = max((int(number) for _, number in cells), default=0)
+            if row * sum((ord(c) - 64) * 26**n for n, c in enumerate(column[::-1])) > _MOST_CELLS:
+                raise LeafwiseError(
+                    f"{path} reaches column {column} and row {row}, past the limit of 20 million cells. "
+                    "Delete any stray cell that lies far from the table."
+                )
 
 
 def _as_text(cell: object) -> str:

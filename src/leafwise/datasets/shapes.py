@@ -1,10 +1,11 @@
 """Polygons and boxes from LabelMe, COCO, Pascal VOC and YOLO files."""
 
+import math
 import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from xml.etree import ElementTree
 
 import msgspec
@@ -17,6 +18,7 @@ from leafwise.names import number_in
 
 _UNDRAWN = ("point", "points", "line", "linestrip")
 _FARTHEST = 1e6
+_Side = Annotated[int, msgspec.Meta(ge=0, le=int(_FARTHEST))]
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class _CocoImage(msgspec.Struct):
 
 class _CocoRuns(msgspec.Struct):
     counts: list[int] | str
+    size: tuple[_Side, _Side] = (0, 0)
 
 
 class _CocoAnnotation(msgspec.Struct):
@@ -112,8 +115,9 @@ def _labelme(file: _LabelMe) -> Drawing:
     for shape in file.shapes:
         kind, points = shape.shape_type or "polygon", _points(shape.points)
         if kind == "circle" and len(points) == 2:
-            radius = np.linalg.norm(points[1] - points[0])
-            shapes.append(Shape(shape.label, "ellipse", np.array([points[0] - radius, points[0] + radius])))
+            radius = math.dist(*shape.points)
+            corners = [[at + side * radius for at in shape.points[0]] for side in (-1, 1)]
+            shapes.append(Shape(shape.label, "ellipse", _points(corners)))
         elif kind in ("polygon", "rectangle"):
             shapes.append(Shape(shape.label, "polygon" if kind == "polygon" else "box", points))
         elif kind not in _UNDRAWN:
@@ -129,9 +133,7 @@ def _coco(file: _Coco) -> dict[str, Drawing]:
             raise ValueError(f"no category has the id {entry.category_id}")
         own, outline = shapes[str(entry.image_id)], entry.segmentation
         if isinstance(outline, _CocoRuns):
-            if isinstance(outline.counts, str):
-                raise ValueError("it holds compressed run lengths; export polygons or masks")
-            own.append(Shape(name, "runs", np.array(outline.counts, float)))
+            own.append(Shape(name, "runs", np.array(_run_lengths(outline), float)))
         elif outline and any(outline):
             own += [Shape(name, "polygon", _points(ring)) for ring in outline]
         else:
@@ -141,6 +143,14 @@ def _coco(file: _Coco) -> dict[str, Drawing]:
         image.file_name: Drawing(tuple(shapes[str(image.id)]), (image.width, image.height), "stated")
         for image in file.images
     }
+
+
+def _run_lengths(runs: _CocoRuns) -> list[int]:
+    if isinstance(runs.counts, list):
+        return runs.counts
+    from faster_coco_eval.mask_api_new_cpp import toUncompressedRLE
+
+    return toUncompressedRLE([{"size": list(runs.size), "counts": runs.counts.encode("ascii")}])[0]["counts"]
 
 
 def _voc(text: str) -> Drawing | None:

@@ -4,6 +4,7 @@ A cube's picture is its rendering, which carries the cube along.
 """
 
 import io
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -67,7 +68,7 @@ def path_of(photo: Photo) -> str | None:
 
 
 def read_picture(photo: Photo, at_least: int) -> Image.Image:
-    """Decode `photo`. A large JPEG comes back smaller, with both sides still over `at_least`."""
+    """Decode `photo`. A large one may come back smaller, with both sides still over `at_least`."""
     return read_picture_and_size(photo, at_least)[0]
 
 
@@ -91,7 +92,7 @@ def read_picture_and_size(photo: Photo, at_least: int) -> tuple[Image.Image, tup
             if image.format in ("JPEG", "MPO"):
                 image.draft(None, (int(at_least * _DRAFT_MARGIN),) * 2)
             ImageOps.exif_transpose(image, in_place=True)
-            picture = _as_seen(image)
+            picture = _as_seen(_reduced(image, at_least))
             picture.info[_LONG_SIDE] = sides[0]
             return picture, sides
 
@@ -243,9 +244,18 @@ def _other_formats() -> tuple[str, ...]:
     """Loaded on need: these plugins would add a tenth to the time of diagnosing one JPEG."""
     from pillow_heif import register_heif_opener
 
-    register_heif_opener()
+    register_heif_opener(depth_images=False, aux_images=False)
+    logging.getLogger("PIL").addHandler(logging.NullHandler())  # What it logs, it raises too.
     Image.init()
     return tuple(name for name in _OTHER_FORMATS if name in Image.OPEN)
+
+
+def _reduced(image: Image.Image, at_least: int) -> Image.Image:
+    """As JPEG's decoder shrinks. Converting every pixel's colour takes longer than decoding a HEIC does."""
+    factor = min(image.size) // (3 * at_least or 1)
+    return (
+        image.reduce(factor) if factor > 1 and image.mode == "RGB" and "icc_profile" in image.info else image
+    )
 
 
 def _sides(image: Image.Image) -> tuple[int, int]:

@@ -1,7 +1,6 @@
 """Whether two pictures show the same spots and veins, in the same places."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -15,24 +14,18 @@ _TOLERANCE_PIXELS = 3.0
 Found = tuple[Floats, Pixels]
 
 
-@dataclass
 class Landmarks:
     """ORB keypoints of a grey picture. They survive turns but not mirroring, so both sides are looked at."""
 
-    grey: Pixels
-
-    @cached_property
-    def straight(self) -> Found:
-        return _detect(self.grey)
-
-    @cached_property
-    def mirrored(self) -> Found:
-        return _detect(self.grey[:, ::-1])
+    def __init__(self, grey: Pixels) -> None:
+        self._straight = _detect(grey)
+        # Not a `cached_property`, which before Python 3.12 lets only one thread work at a time.
+        self._mirrored = cache(partial(_detect, grey[:, ::-1]))
 
     def match(self, other: "Landmarks") -> bool:
         return (
-            _agreeing(self.straight, other.straight) >= _LEAST_AGREEING
-            or _agreeing(self.mirrored, other.straight) >= _LEAST_AGREEING
+            _agreeing(self._straight, other._straight) >= _LEAST_AGREEING
+            or _agreeing(self._mirrored(), other._straight) >= _LEAST_AGREEING
         )
 
 

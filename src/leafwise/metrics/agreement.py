@@ -1,7 +1,7 @@
 """How well measured severities and ordered grades agree with true ones."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,6 +12,12 @@ from leafwise.metrics.detection import Named
 _RESAMPLES = 1000
 # A bootstrap of fewer leaves gives an interval that is itself luck.
 LEAST_FOR_INTERVAL = 8
+
+
+def require_with(figure: float | None, *others: float | None) -> None:
+    """For scores that are read from a card."""
+    if figure is not None and None in others:
+        raise ValueError("a score lacks the figures that go with it")
 
 
 class Concordance(NamedTuple):
@@ -39,12 +45,15 @@ class MeasuringScores(msgspec.Struct, frozen=True, kw_only=True):
     """A detector's mean average precision at an IoU of 0.5."""
     map_by_label: bool = True
     """False where the tracings have labels that the detector lacks, so that all lesions count as one kind."""
-    method: str
-    """Which photos these are: `test`, `held_out` or `seen`."""
+    method: Annotated[str, msgspec.Meta(pattern="^(test|held_out|seen)$")]
+    """Which photos these are."""
     leaked: int
     from_boxes: bool
     """Whether the tracings that it is compared with were mostly boxes."""
     unreadable: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        require_with(self.severity_ccc, self.ccc_precision, self.ccc_bias)
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,6 @@ from leafwise.arrays import Flags, Floats, Ints
 _BINS = 10
 
 
-def softmax(logits: Floats) -> Floats:
-    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return powers / powers.sum(axis=-1, keepdims=True)
-
-
 def reliability(confidence: Floats, right: Flags) -> tuple[Floats, Floats, Ints]:
     """(mean confidence, accuracy, count) for each of ten equal bins that has photos."""
     bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)

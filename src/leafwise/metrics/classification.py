@@ -1,4 +1,7 @@
-"""How well predicted classes agree with true ones."""
+"""How well predicted classes agree with true ones.
+
+Not from scikit-learn: `evaluate` and each card's types would wait a second for it to load.
+"""
 
 import math
 

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from leafwise.arrays import Flags, Floats, Ints
-from leafwise.metrics.agreement import quadratic_kappa
+from leafwise.metrics.agreement import quadratic_kappa, require_with
 from leafwise.metrics.calibration import calibration_error
 from leafwise.metrics.classification import accuracy_interval, confusion_matrix, precision_recall_f1
 
 STATUSES: tuple[Literal["ok", "unsure", "unfamiliar"], ...] = ("ok", "unsure", "unfamiliar")
 NO_GRADE = -1
+Method = Annotated[str, msgspec.Meta(pattern="^(test|held_out|out_of_fold|validation|seen)$")]
+Source = Annotated[str, msgspec.Meta(pattern="^(classifier|area|detector|fusion)$")]
 
 
 class SourceScores(msgspec.Struct, frozen=True):
@@ -32,8 +34,8 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
     calibration_error: float
     answered: float
     accuracy_when_answered: float | None
-    method: str
-    """Which photos these are: `test`, `held_out`, `out_of_fold`, `validation` or `seen`."""
+    method: Method
+    """Which photos these are."""
     leaked: int
     """Photos left out of every figure above, because training saw the same leaf."""
     accuracy_with_leaked: float | None = None
@@ -42,11 +44,16 @@ class Scores(msgspec.Struct, frozen=True, omit_defaults=True):
     kappa: float | None = None
     """Of the grades, with quadratic weights."""
     within_one_grade: float | None = None
-    sources: dict[str, SourceScores] | None = None
-    """On the same photos, under each source of the grade: classifier, area, detector and fusion."""
+    sources: dict[Source, SourceScores] | None = None
+    """On the same photos, under each source of the grade."""
     untested_classes: tuple[str, ...] = ()
     robustness: dict[str, float] | None = None
     unreadable: dict[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        require_with(self.leaked or None, self.accuracy_with_leaked)
+        require_with(self.grade_accuracy, self.joint_accuracy)
+        require_with(self.kappa, self.within_one_grade)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import msgspec
 
@@ -26,6 +28,8 @@ DETECTOR_MEMBERS = DETECTOR, DETECTOR_WEIGHTS, DETECTOR_SEEN = (
 
 _MAX_UNPACKED_BYTES = 2 * 2**30
 _MAX_CARD_BYTES = 16 * 2**20
+# Weights barely compress, so a file that was zipped anew still stays far under this.
+_MOST_EXPANSION = 10
 
 
 class _Outline(msgspec.Struct):
@@ -39,6 +43,8 @@ class ModelFile:
 
     path: Path
     whole_card: Card | MeasuringCard
+    checksums: dict[str, int]
+    """Of each member, as the file was when it was opened."""
 
     @property
     def card(self) -> Card:
@@ -64,7 +70,10 @@ class ModelFile:
         return (SEGMENTER, *DETECTOR_MEMBERS) if self.measuring.viewing else DETECTOR_MEMBERS
 
     def read(self, member: str) -> bytes:
-        return _read_member(self.path, member, _MAX_UNPACKED_BYTES)
+        with _opened(self.path) as archive:
+            if _checksums(archive) != self.checksums:
+                raise LeafwiseError(f"{self.path} has been replaced since it was loaded. Load it again.")
+            return _unpacked(archive, member)
 
 
 def names_a_model(source: PathLike) -> bool:
@@ -73,7 +82,9 @@ def names_a_model(source: PathLike) -> bool:
 
 def open_model(model: PathLike) -> ModelFile:
     path = BUILTIN_PATH if model == BUILTIN else Path(model)
-    text = _read_member(path, CARD, _MAX_CARD_BYTES)
+    with _opened(path) as archive:
+        _require_within_limits(archive, path)
+        text, checksums = _unpacked(archive, CARD), _checksums(archive)
     try:
         outline = msgspec.json.decode(text, type=_Outline)
         if outline.format > FORMAT:
@@ -82,35 +93,57 @@ def open_model(model: PathLike) -> ModelFile:
                 "Upgrade leafwise."
             )
         if len(outline.classes):
-            return ModelFile(path, msgspec.json.decode(text, type=Card))
-        return ModelFile(path, msgspec.json.decode(text, type=MeasuringCard))
+            return ModelFile(path, msgspec.json.decode(text, type=Card), checksums)
+        return ModelFile(path, msgspec.json.decode(text, type=MeasuringCard), checksums)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(path, error) from error
 
 
-def write_model(path: Path, card: Card | MeasuringCard, members: dict[str, bytes]) -> None:
+def write_model(
+    path: Path, card: Card | MeasuringCard, members: dict[str, bytes], reports: Iterable[Path] = ()
+) -> None:
+    """An older model's `reports` go with it, so that none is ever taken for this one's."""
     text = msgspec.json.format(msgspec.json.encode(card), indent=1)
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, content in {CARD: text, **members}.items():
             # A bare ZipInfo is undated and uncompressed: a seed gives the same bytes, and loading is quick.
             archive.writestr(zipfile.ZipInfo(name), content)
+    for report in reports:
+        report.unlink(missing_ok=True)
 
 
 def damaged(path: Path, cause: object) -> LeafwiseError:
     return LeafwiseError(f"{path} is damaged, or not a .leafwise model: {cause}")
 
 
-def _read_member(path: Path, member: str, limit: int) -> bytes:
+@contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            size = archive.getinfo(member).file_size
-            if size > limit:
-                raise LeafwiseError(
-                    f"{path}: {member} unpacks to more than the limit of {limit // 2**20} MB."
-                )
-            with archive.open(member) as stream:
-                return stream.read(size)
+            yield archive
     except OSError as error:
         raise LeafwiseError(f"Cannot open the model {path}: {error.strerror or error}.") from error
     except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, RuntimeError, ValueError) as error:
         raise damaged(path, error) from error
+
+
+def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
+    return {member.filename: member.CRC for member in archive.infolist()}
+
+
+def _unpacked(archive: zipfile.ZipFile, member: str) -> bytes:
+    with archive.open(member) as stream:
+        return stream.read(archive.getinfo(member).file_size)  # With no size, it unpacks past a false one.
+
+
+def _require_within_limits(archive: zipfile.ZipFile, path: Path) -> None:
+    most = min(_MAX_UNPACKED_BYTES, _MAX_CARD_BYTES + _MOST_EXPANSION * path.stat().st_size)
+    for member in archive.infolist():
+        name, limit = PureWindowsPath(member.filename), _MAX_CARD_BYTES if member.filename == CARD else most
+        if name.anchor or ".." in name.parts:
+            raise damaged(path, f"the path {member.filename!r} leads outside it")
+        # Python unpacks the other methods with no bound.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise damaged(path, f"{name.name} is compressed by another method than deflate")
+        if member.file_size > limit:
+            raise LeafwiseError(f"{path}: {name.name} unpacks to more than the limit of {limit // 2**20} MB.")

@@ -8,7 +8,7 @@ from leafwise.images.decode import FULL_SIZE
 from leafwise.images.framing import Framing
 from leafwise.images.spectra import Spectrum
 from leafwise.metrics.agreement import MeasuringScores
-from leafwise.metrics.scores import Scores
+from leafwise.metrics.scores import Scores, Source
 
 FORMAT = 1
 Side = Annotated[int, msgspec.Meta(ge=32, le=2048)]
@@ -138,7 +138,7 @@ class Fusion(msgspec.Struct, frozen=True):
 
 class Grading(msgspec.Struct, frozen=True):
     source: Literal["classifier", "area", "detector", "fusion"]
-    accuracy: dict[str, float]
+    accuracy: dict[Source, float]
     """Of each source, in disease and grade both, on the validation photos that chose between them."""
     edges: tuple[tuple[float, ...], ...]
     """For each class: the percent up to which each grade but the last reaches."""

@@ -37,6 +37,7 @@ from leafwise.parallel import ordered_map
 if TYPE_CHECKING:
     from leafwise.datasets.scale_table import ScaleLike
     from leafwise.model.measurer import Measurer
+    from leafwise.severity.leaf_map import LeafMap
 
 _CANDIDATES = 5
 
@@ -47,6 +48,12 @@ class Look(NamedTuple):
     lesions: tuple[Lesion, ...] = ()
     sources: dict[str, Outputs] | None = None
     """The outputs under each source of the grade."""
+    measured: tuple[Image.Image, list["LeafMap"]] | None = None
+    """The picture and its leaves, for an overlay."""
+
+
+Looked = tuple[str | None, Look | PhotoError]
+"""A photo's path, and what was seen in it."""
 
 
 class Model:
@@ -143,6 +150,7 @@ class Model:
             round(seen.percent, 3) if seen else None,
             lesions_of(leaves, shrinkage(picture), None),
             sources,
+            (picture, leaves),
         )
 
     def judge(self, outputs: Outputs, allowed: Flags | None = None) -> Verdict:
@@ -168,11 +176,9 @@ class Model:
         lang: str | None = None,
     ) -> Iterator[Diagnosis]:
         """`diagnose`, giving each result as soon as it is ready."""
-        allowed, words = self.classes_of(crop), Words(lang)
-        looks = ordered_map(self.look, expand(photos))
-        if together:
-            return self.together(looks, allowed, words)
-        return (self.describe(path, seen, allowed, words) for path, seen in looks)
+        return self.answers(
+            ordered_map(self.look, expand(photos)), self.classes_of(crop), Words(lang), together
+        )
 
     def measure(
         self,
@@ -186,14 +192,23 @@ class Model:
         """One result for each leaf, in order. With `leaves`, a photo that has another number is an error."""
         return list(chain.from_iterable(self.measurer.stream(photos, scale, pixels_per_mm, leaves, lang)))
 
-    def look(self, photo: Photo) -> tuple[str | None, Look | PhotoError]:
+    def look(self, photo: Photo, to_draw: bool = False) -> Looked:
+        """Unless `to_draw`, it keeps no pixels."""
         path = path_of(photo)
         try:
             if self.classifies and self.card.spectrum and not self.measures:  # It needs no rendering.
                 return path, Look(self.graph(self.card.framing.read(photo)))
-            return path, self.examine(read_picture(photo, self.at_least))
+            look = self.examine(read_picture(photo, self.at_least))
+            return path, look if to_draw else look._replace(measured=None)
         except PhotoError as error:
             return path, PhotoError(str(error))  # A fresh one, without the decoder's frames and pixels.
+
+    def answers(
+        self, looks: Iterable[Looked], allowed: Flags | None, words: Words, together: bool
+    ) -> Iterator[Diagnosis]:
+        if together:
+            return self._together(looks, allowed, words)
+        return (self.describe(*looked, allowed, words) for looked in looks)
 
     def describe(
         self, path: str | None, look: Look | PhotoError, allowed: Flags | None, words: Words
@@ -234,9 +249,7 @@ class Model:
             from_boxes=measured and self.file.measuring.from_boxes,
         )
 
-    def together(
-        self, looks: Iterable[tuple[str | None, Look | PhotoError]], allowed: Flags | None, words: Words
-    ) -> Iterator[Diagnosis]:
+    def _together(self, looks: Iterable[Looked], allowed: Flags | None, words: Words) -> Iterator[Diagnosis]:
         paths, photos, percents, failures = [], [], [], []
         for path, seen in looks:
             if isinstance(seen, PhotoError):

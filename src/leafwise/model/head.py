@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from leafwise.arrays import Floats, unit_rows
-from leafwise.metrics.calibration import softmax
 
 # Keeps a photo at a class's very centre from being infinitely sure.
 LEAST_UNFAMILIARITY = 0.05
@@ -83,7 +83,7 @@ class Calibration:
     def __call__(self, logits: Floats, distances: Floats) -> dict[str, Floats]:
         unfamiliarity = (distances / self.limits[:, None]).max(axis=1)
         nearest = np.maximum(unfamiliarity.min(axis=1, keepdims=True), LEAST_UNFAMILIARITY)
-        probabilities = softmax(logits * self.sharpness * nearest**-self.slope)
+        probabilities = softmax(logits * self.sharpness * nearest**-self.slope, axis=1)
         return {"probabilities": probabilities, "unfamiliarity": unfamiliarity}
 
 

@@ -79,6 +79,8 @@ class Segmenter(Finder):
         side = math.sqrt(rough.areas[region] * steps.prod())
         corners = rough.xyxy[region].reshape(2, 2) * steps + (_MARGIN * side + steps) * [[-1], [1]]
         left, top, right, bottom = np.rint(corners.clip(0, picture.size)).astype(int).ravel().tolist()
+        if left == right or top == bottom:  # A speck in the enlarged view of a tiny photo.
+            return
         window = left, top, right, bottom
         maps = self.graph(view_of(picture, window, float(np.clip(side, *self.how.leaf_sides) / side), STRIDE))
         fine = regions_of(maps["leaf"] > LIKELY)

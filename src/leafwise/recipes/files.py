@@ -34,7 +34,7 @@ def find_toml(kind: str, name: PathLike, shipped: Mapping[str, Path]) -> Path:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         hint = " Write a Windows path in 'single quotes'." if re.search("scape|hex", str(error)) else ""
         raise LeafwiseError(f"{path} is not valid TOML: {error}.{hint}") from error
 

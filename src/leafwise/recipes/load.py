@@ -53,6 +53,17 @@ def has_setting(recipe: Recipe, key: str) -> bool:
     return bool(_sections_with(key, msgspec.to_builtins(recipe)))
 
 
+def as_text(settings: Settings, separator: str) -> str:
+    """As `--set` reads them."""
+
+    def text(value: object) -> str:
+        if isinstance(value, list | tuple):
+            return f"[{','.join(map(str, value))}]"
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    return separator.join(f"{key}={text(value)}" for key, value in settings.items())
+
+
 def split_values(text: str) -> list[str]:
     """At the commas that are not inside brackets: `[256,256],[512]` is two values."""
     return [value.strip() for value in re.split(r"[,，](?![^\[]*\])", text)]

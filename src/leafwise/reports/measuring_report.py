@@ -13,6 +13,7 @@ from leafwise.images.decode import FULL_SIZE, read_picture
 from leafwise.language import Words
 from leafwise.metrics.agreement import Compared, MeasuringScores
 from leafwise.model.measurer import Measurer
+from leafwise.parallel import ordered_map
 from leafwise.progress import Progress
 from leafwise.reports.figures import GREEN, GREY, plot_style, save_plots
 from leafwise.reports.overlay import overlay, traced_overlay
@@ -92,16 +93,18 @@ def _worst(evidence: MeasuringEvidence) -> Iterator[dict[str, object]]:
     def miss(photo: Compared) -> float:
         return np.inf if photo.measured is None else abs(photo.measured - photo.traced)
 
-    for photo in sorted(evidence.scored, key=miss, reverse=True)[:_WORST]:
+    def drawn(photo: Compared) -> dict[str, object]:
         path = evidence.samples[photo.sample].path
         picture = read_picture(path, FULL_SIZE)
         leaves, roles = (
             evidence.measurer.finder.leaves_or_none(picture),
             traced_roles(evidence.traced, path, picture),
         )
-        yield {
+        return {
             "path": path,
             "photo": photo,
             "traced": picture_address(traced_overlay(picture, roles, _PICTURE_SIDE)),
             "measured": picture_address(overlay(picture, leaves, _PICTURE_SIDE)),
         }
+
+    return ordered_map(drawn, sorted(evidence.scored, key=miss, reverse=True)[:_WORST])

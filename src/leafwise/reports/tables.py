@@ -7,16 +7,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, BinaryIO
 
-from leafwise.files import replacing
+from leafwise.files import PathLike, output_path, replacing, require_writable
 from leafwise.model.results import Diagnosis, Measurement
 
 if TYPE_CHECKING:
     from leafwise.severity.summary import GroupSummary
 
-TABLE_SUFFIXES = (".csv", ".xlsx")
 Row = Sequence[str | float | None]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def table_path(out: PathLike | None, *inputs: PathLike | None) -> Path | None:
+    """Where a verb's `out` can be saved, if it was given."""
+    if not out:
+        return None
+    require_writable(path := output_path(out, ".csv", ".xlsx", inputs=inputs))
+    return path
 
 
 def write_table(path: Path, rows: Iterable[Row]) -> None:

@@ -7,12 +7,12 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from typing import Any
 
 from leafwise import __version__
 from leafwise.datasets.survey import Survey
 from leafwise.errors import LeafwiseError
+from leafwise.extras import require_extra
 from leafwise.parallel import core_count
 from leafwise.progress import Progress
 from leafwise.studies.outcome import Failure, Outcome
@@ -27,8 +27,7 @@ _RUNNER, _ONE_AT_A_TIME = Runner(), threading.Lock()
 
 @contextmanager
 def connected(address: str) -> Iterator[Any]:
-    if not find_spec("distributed"):
-        raise LeafwiseError('--cluster needs Dask. Run pip install ".[cluster]" in the leafwise folder.')
+    require_extra("cluster", "--cluster needs Dask.")
     from distributed import Client
 
     try:

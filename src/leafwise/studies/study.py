@@ -13,7 +13,7 @@ from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike
 from leafwise.recipes.backbones import HOG, source_name
 from leafwise.recipes.files import find_toml, read_toml, shipped_beside, validated
-from leafwise.recipes.load import RECIPES, Settings, has_setting, load_recipe, with_settings
+from leafwise.recipes.load import RECIPES, Settings, as_text, has_setting, load_recipe, with_settings
 from leafwise.recipes.schema import Recipe, Section
 
 STUDIES = shipped_beside(__file__)
@@ -131,17 +131,6 @@ def variants_of(
             "Every row of this study needs a folder to pre-train on: add --set pretrain=FOLDER."
         )
     return variants, left_out
-
-
-def as_text(settings: Settings, separator: str) -> str:
-    """As `--set` reads them."""
-
-    def text(value: object) -> str:
-        if isinstance(value, list | tuple):
-            return f"[{','.join(map(str, value))}]"
-        return str(value).lower() if isinstance(value, bool) else str(value)
-
-    return separator.join(f"{key}={text(value)}" for key, value in settings.items())
 
 
 def _bare(key: str) -> str:

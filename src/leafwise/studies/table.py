@@ -11,9 +11,10 @@ import numpy as np
 from leafwise.arrays import Flags, Floats, Ints
 from leafwise.metrics.classification import confusion_matrix, effective_count, precision_recall_f1
 from leafwise.metrics.comparison import holm, mean_interval, paired_p_value, share_interval
+from leafwise.recipes.load import as_text
 from leafwise.recipes.schema import GradientStage, Recipe
 from leafwise.studies.outcome import Failure, Outcome, Tested
-from leafwise.studies.study import Variant, as_text
+from leafwise.studies.study import Variant
 
 Interval = tuple[float, float]
 SHARES = ("accuracy", "precision", "recall", "f1")

@@ -25,6 +25,7 @@ from leafwise.severity.boxes import box_areas
 from leafwise.severity.leaf_map import LEAF, LESION, regions_of
 from leafwise.training.job import TracedJob
 from leafwise.training.mosaic import Boxed
+from leafwise.training.patches import MOST_PIXELS
 from leafwise.training.tracings import (
     require_lesions,
     sizing_photos,
@@ -37,7 +38,6 @@ _LEAF_SIZE, _PHOTO_SIZE, _LARGEST_SIZE = 384, 512, 1024
 _SMALL_BOX_PIXELS = 8
 _LEAST_OUTLINED = 0.8
 _SURROUNDINGS = 0.1
-_MOST_PIXELS = 6_000_000
 
 
 class Sizing(NamedTuple):
@@ -89,7 +89,7 @@ def surveyed_boxes(job: TracedJob) -> Iterator[BoxedPhotos]:
             if sizing.leaves == "outlines":
                 window, side = _around_leaves(roles)
             extent = np.subtract(window[2:], window[:2])
-            scale = min(sizing.size / side, math.sqrt(_MOST_PIXELS / extent.prod()))
+            scale = min(sizing.size / side, math.sqrt(MOST_PIXELS / extent.prod()))
             width, height = np.maximum(2, np.rint(extent * scale)).astype(int).tolist()
             store[row] = resized(picture, (width, height), window)
             percent[row], placements[row] = traced_percent(roles), (window[:2], (width, height) / extent)

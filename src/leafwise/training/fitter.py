@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 from threadpoolctl import threadpool_limits
 
 from leafwise.arrays import Floats, Ints
 from leafwise.datasets.splits import assign_folds, can_hold_out
 from leafwise.errors import LeafwiseError
-from leafwise.metrics.calibration import softmax
 from leafwise.metrics.scores import NO_GRADE
 from leafwise.model.card import CurvePoint
 from leafwise.model.head import Calibration, Dense, Familiarity, Linear
@@ -35,7 +35,7 @@ class Raw:
 
     def outputs(self, calibration: Calibration, kept_round: int, chosen: Ints) -> Iterator[Outputs]:
         named = calibration(self.logits[chosen, kept_round], self.distances[chosen])
-        named["grade_probabilities"] = softmax(self.grade_logits[chosen])
+        named["grade_probabilities"] = softmax(self.grade_logits[chosen], axis=1)
         return (dict(zip(named, row, strict=True)) for row in zip(*named.values(), strict=True))
 
 
@@ -96,7 +96,7 @@ class Fitter:
             classes, accuracies, losses = self._classes(some), [], []
             for samples in (some, split.val):
                 probabilities, labels = (
-                    softmax(classes(self.table.plain(samples))),
+                    softmax(classes(self.table.plain(samples)), axis=1),
                     self.job.photos.labels[samples],
                 )
                 accuracies.append(float(np.mean(probabilities.argmax(axis=1) == labels)))

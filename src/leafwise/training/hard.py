@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import softmax
 
 from leafwise.arrays import Floats, Ints
-from leafwise.metrics.calibration import softmax
 from leafwise.model.head import Dense
 from leafwise.recipes.schema import HardSamples
 from leafwise.training.trained import Rounds
@@ -17,7 +17,7 @@ def hard_rounds(
     """`features` are those of `train`. `retrain` gives None for photos that it cannot learn from."""
     rounds = Rounds([first], [])
     for _ in range(how.rounds):
-        second, best = np.sort(softmax(rounds.classes[-1](features)), axis=1)[:, -2:].T
+        second, best = np.sort(softmax(rounds.classes[-1](features), axis=1), axis=1)[:, -2:].T
         hard = train[best - second < how.margin]
         rounds.hard_photos.append(len(hard))
         rounds.classes.append((retrain(hard) if len(hard) else None) or rounds.classes[-1])

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from leafwise.datasets.survey import Survey
 from leafwise.datasets.traced import Traced
-from leafwise.errors import LeafwiseError
+from leafwise.extras import require_extra
 from leafwise.files import PathLike
 from leafwise.images.decode import FULL_SIZE, read_picture
 from leafwise.metrics.agreement import Compared
@@ -23,7 +23,7 @@ from leafwise.training.job import TracedJob
 from leafwise.training.marking import compared, fresh_photos, marked
 from leafwise.training.run import short_name
 from leafwise.training.segmenting import learn_segmenter, segmenter_start
-from leafwise.training.start import INSTALL_TORCH, Start, has_torch
+from leafwise.training.start import Start
 from leafwise.training.tracings import traced_roles
 
 
@@ -58,11 +58,7 @@ def measuring_start(
     recipe: Recipe, traced: Traced, start: PathLike | None, progress: Progress
 ) -> tuple[Recipe, Start]:
     """Done before any photo is read, so that what is missing fails at once."""
-    if not has_torch():
-        raise LeafwiseError(
-            f"Learning from traced photos needs torch. Run {INSTALL_TORCH} in the leafwise folder. "
-            "`leafwise measure` works without it."
-        )
+    require_extra("train", "Learning from traced photos needs torch.", "`leafwise measure` works without it.")
     if finder_for(recipe, traced) == "detector":
         boxing, chosen = detector_start(recipe.detector, start, progress)
         return replace(recipe, detector=boxing), chosen

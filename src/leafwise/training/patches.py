@@ -16,7 +16,9 @@ from leafwise.severity.leaf_map import IGNORE, LEAF, LESION, regions_of
 LEAST_SIDE = 192
 # Context kept around the leaves, in leaf sides.
 _SURROUNDINGS = 0.5
-_MOST_PIXELS = 6_000_000
+MOST_PIXELS = 6_000_000
+"""Of a working copy."""
+_ENOUGH_PIXELS = 1_000_000
 # Shares of the patches: from afar, as the overview sees a photo; from close; and centred on a lesion.
 _AFAR, _CLOSE, _ON_LESION = 0.2, 0.06, 0.4
 _SMALLEST_AFAR = 28
@@ -24,7 +26,8 @@ _SMALLEST_AFAR = 28
 
 def leaf_side(roles: Pixels) -> float:
     """The square root of a typical leaf's area."""
-    areas = regions_of((roles == LEAF) | (roles == LESION)).areas
+    step = max(1, math.isqrt(roles.size // _ENOUGH_PIXELS))
+    areas = regions_of(np.isin(roles[::step, ::step], (LEAF, LESION))).areas * step**2
     return math.sqrt(np.median(areas[areas >= areas.max() / 10]) if len(areas) else roles.size)
 
 
@@ -44,7 +47,7 @@ def working_copy(picture: Image.Image, roles: Pixels, most_side: int) -> tuple[P
     left, top = max(0, x - margin), max(0, y - margin)
     right, bottom = min(picture.width, x + width + margin), min(picture.height, y + height + margin)
     scale = float(np.clip(side, min(LEAST_SIDE, most_side), most_side)) / side
-    scale = min(scale, math.sqrt(_MOST_PIXELS / ((right - left) * (bottom - top))))
+    scale = min(scale, math.sqrt(MOST_PIXELS / ((right - left) * (bottom - top))))
     size_wh = max(2, round((right - left) * scale)), max(2, round((bottom - top) * scale))
     shares = cv2.merge([flags.view(np.uint8) * 255 for flags in (leaf, roles == LESION, roles != IGNORE)])
     layers = (resized(p, size_wh, (left, top, right, bottom)) for p in (picture, Image.fromarray(shares)))

@@ -3,14 +3,14 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
 from leafwise.datasets.dataset import Dataset
-from leafwise.errors import LeafwiseError, listing
+from leafwise.errors import LeafwiseError
+from leafwise.extras import has_extra, install_command, require_extra
 from leafwise.files import PathLike
 from leafwise.images.framing import Framing
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, names_a_model, open_model
@@ -18,11 +18,10 @@ from leafwise.model.graph import has_free_size
 from leafwise.model.seen import Seen
 from leafwise.progress import Progress
 from leafwise.recipes.backbones import HOG, source_name
+from leafwise.recipes.load import as_text
 from leafwise.recipes.schema import GradientStage, Network, Recipe
 from leafwise.training.bands import has_cubes, spectrum_for
 from leafwise.training.photos import input_shape
-
-INSTALL_TORCH = 'pip install ".[train]"'
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,6 @@ class Start:
             "rb"
         ) as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def has_torch() -> bool:
-    return all(find_spec(name) for name in ("torch", "timm"))
 
 
 def needs_torch(recipe: Recipe, from_model: bool) -> bool:
@@ -87,11 +82,8 @@ def resolve_start(recipe: Recipe, start: PathLike | None, progress: Progress) ->
         raise LeafwiseError("HOG features have no weights to load or tune. Use them with a head stage alone.")
     if recipe.network.changes and not chosen.is_changed and not needs_torch(recipe, is_model):
         raise LeafwiseError("Changes to a backbone go in as it trains. Add a gradient stage.")
-    if needs_torch(recipe, is_model) and not has_torch():
-        raise LeafwiseError(
-            f"The recipe '{recipe.name}' needs torch. Run {INSTALL_TORCH} in the leafwise folder, "
-            "or use --recipe quick."
-        )
+    if needs_torch(recipe, is_model):
+        require_extra("train", f"The recipe '{recipe.name}' needs torch.", "Or use --recipe quick.")
     if start is not None:
         return recipe, chosen
     if backbone == HOG or not recipe.network.pretrained:
@@ -132,8 +124,13 @@ def framing_for(dataset: Dataset, recipe: Recipe, start: Start) -> Framing:
     return Framing(input_hw, network.trim and not spectrum, spectrum)
 
 
-def default_recipe(dataset: Dataset) -> str:
-    return "spectral" if has_cubes(dataset) else "default" if has_torch() else "quick"
+def default_recipe(dataset: Dataset, progress: Progress) -> str:
+    if has_cubes(dataset):
+        return "spectral"
+    if has_extra("train"):
+        return "default"
+    progress.note("note_no_torch", command=install_command("train"))
+    return "quick"
 
 
 def _from_model(recipe: Recipe, model: ModelFile, name: str) -> tuple[Recipe, Start]:
@@ -148,9 +145,7 @@ def _from_model(recipe: Recipe, model: ModelFile, name: str) -> tuple[Recipe, St
     except msgspec.ValidationError as error:
         raise damaged(model.path, error) from error
     if built.changes and wanted.changes and wanted.changes != built.changes:
-        has = listing(
-            f"{key} {value}" for key, value in msgspec.json.decode(msgspec.json.encode(built.changes)).items()
-        )
+        has = as_text(built.changes, ", ")
         raise LeafwiseError(f"{name} has {has}, and a recipe that starts from it cannot have other changes.")
     network = replace(wanted, backbone=backbone, **built.changes)
     return replace(recipe, network=network), Start(name, model, Seen.by(model), bool(built.changes))

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from leafwise.arrays import Flags
 from leafwise.errors import PhotoError
-from leafwise.images.decode import read_picture
-from leafwise.model.classifier import Look, Model
+from leafwise.images.decode import read_picture, shrunk
+from leafwise.language import Words
+from leafwise.model.classifier import Looked, Model
 from leafwise.model.measurer import Measured
-from leafwise.model.results import Diagnosis, Measurement
-from leafwise.reports.heatmap import heat_map, thumbnail
+from leafwise.model.results import Measurement
+from leafwise.reports.heatmap import heat_map
 from leafwise.reports.overlay import overlay
 from leafwise.reports.page import picture_address
 
@@ -22,23 +24,26 @@ class Upload(NamedTuple):
     content: bytes | PhotoError
 
 
-def look_at(model: Model, upload: Upload) -> tuple[str, Look | PhotoError]:
+def look_at(model: Model, upload: Upload, to_draw: bool = False) -> Looked:
     content = upload.content
-    return upload.name, content if isinstance(content, PhotoError) else model.look(content)[1]
+    return upload.name, content if isinstance(content, PhotoError) else model.look(content, to_draw)[1]
 
 
-def with_pictures(model: Model, upload: Upload, result: Diagnosis) -> Json:
-    """`photo` too, since a browser may be unable to show a HEIC."""
-    if isinstance(content := upload.content, PhotoError) or result.status == "error":
+def diagnosed(model: Model, upload: Upload, allowed: Flags | None, words: Words, pictures: bool) -> Json:
+    """The pictures include the `photo`, since a browser may be unable to show a HEIC."""
+    name, look = look_at(model, upload, pictures)
+    result = model.describe(name, look, allowed, words)
+    if not pictures or isinstance(upload.content, PhotoError) or isinstance(look, PhotoError):
         return result.to_dict()
-    pictures = {"photo": thumbnail(content, _PICTURE_SIDE)}
+    side = max(_PICTURE_SIDE, model.at_least)
+    picture = look.measured[0] if look.measured else read_picture(upload.content, side)
+    drawn = {"photo": shrunk(picture, _PICTURE_SIDE)}
     if model.classifies and result.status != "unfamiliar":
         best = model.card.labels.index(result.candidates[0].label)
-        pictures["heat_map"] = heat_map(model, content, best, _PICTURE_SIDE)[1]
-    if result.severity_percent is not None:
-        whole = read_picture(content, model.at_least)
-        pictures["overlay"] = overlay(whole, model.measurer.finder.leaves_or_none(whole), _PICTURE_SIDE)
-    return result.to_dict() | {"pictures": {name: picture_address(own) for name, own in pictures.items()}}
+        drawn["heat_map"] = heat_map(model, picture, best, _PICTURE_SIDE)[1]
+    if look.measured and result.severity_percent is not None:
+        drawn["overlay"] = overlay(*look.measured, _PICTURE_SIDE)
+    return result.to_dict() | {"pictures": {name: picture_address(own) for name, own in drawn.items()}}
 
 
 def measuring(model: Model, pictures: bool, **options: Any) -> Callable[[Upload], list[Json]]:

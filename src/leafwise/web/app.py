@@ -7,6 +7,7 @@ import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -23,7 +24,7 @@ from leafwise.language import LANGUAGES, Words, catalogue
 from leafwise.parallel import core_count
 from leafwise.reports.tables import write_rows
 from leafwise.severity.scales import parse_scale
-from leafwise.web.answers import Json, Upload, look_at, measuring, with_pictures
+from leafwise.web.answers import Json, Upload, diagnosed, look_at, measuring
 from leafwise.web.collect import OTHER, keep_photo
 from leafwise.web.forms import CorrectionFields, DiagnoseFields, MeasureFields, openapi_body, parsed
 from leafwise.web.limits import Limits
@@ -96,14 +97,11 @@ def make_app(
             model, words = chosen(fields.model).model, Words(fields.lang or lang)
             allowed = model.classes_of(fields.crop or None)
 
-            def answer(upload: Upload) -> Json:
-                result = model.describe(*look_at(model, upload), allowed, words)
-                return with_pictures(model, upload, result) if fields.pictures else result.to_dict()
-
             if not fields.together:
+                answer = partial(diagnosed, model, allowed=allowed, words=words, pictures=fields.pictures)
                 return _json(await each(answer, files))
             looks = await each(lambda upload: look_at(model, upload), files)
-            return _json([result.to_dict() for result in model.together(looks, allowed, words)])
+            return _json([result.to_dict() for result in model.answers(looks, allowed, words, True)])
 
     @app.post("/api/measure", openapi_extra=openapi_body(MeasureFields), responses=_REFUSALS)
     async def measure(request: Request) -> Response:

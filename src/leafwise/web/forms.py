@@ -9,6 +9,7 @@ from msgspec import Meta
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
+from starlette.types import Message
 
 from leafwise.web.limits import Limits
 
@@ -37,6 +38,8 @@ class CorrectionFields(Fields, frozen=True):
     label: Annotated[str, Meta(description="One of the model's labels, or `other`.")]
 
 
+_ENDING_BYTES = 64
+
 Kind = TypeVar("Kind", bound=Fields)
 
 
@@ -45,8 +48,16 @@ async def parsed(
     request: Request, kind: type[Kind], limits: Limits
 ) -> AsyncIterator[tuple[Kind, list[UploadFile]]]:
     too_many = HTTPException(413, f"The request has more than the limit of {limits.files} files.")
+    ending = b""
+
+    async def receive() -> Message:
+        nonlocal ending
+        message = await request.receive()
+        ending = (ending + message.get("body", b"")[-_ENDING_BYTES:])[-_ENDING_BYTES:]
+        return message
+
     try:
-        form = await request.form(max_files=limits.files, max_fields=32)
+        form = await Request(request.scope, receive).form(max_files=limits.files, max_fields=32)
     except HTTPException as error:
         raise (too_many if error.detail.startswith("Too many files") else error) from None
     try:
@@ -56,6 +67,9 @@ async def parsed(
             raise HTTPException(
                 400, "Send the photos as multipart files with names, in fields named `files`."
             )
+        # The parser drops an unfinished last file without a word.
+        if not ending.rstrip().endswith(b"--"):
+            raise HTTPException(400, "The multipart body lacks its closing boundary.")
         try:
             fields = msgspec.convert(
                 {k: v for k, v in texts.items() if k not in ("files", "token")}, kind, strict=False

@@ -13,7 +13,7 @@ from leafwise.datasets.read import read_dataset
 from leafwise.datasets.survey import survey_photos
 from leafwise.datasets.traced import Traced, read_traced
 from leafwise.errors import LeafwiseError, listing
-from leafwise.files import PathLike, output_path, require_writable
+from leafwise.files import PathLike, discard_partials, output_path, require_writable
 from leafwise.language import Words
 from leafwise.model import matcher
 from leafwise.model.archive import ModelFile, names_a_model, open_model
@@ -64,11 +64,13 @@ def compare(
     folder, words = Path(out), Words(lang)
     require_seed(seed)
     dataset = read_dataset(data, labels, class_names, classes)
-    recipes = recipes if study or recipes else default_recipe(dataset)
+    recipes = recipes if study or recipes else default_recipe(dataset, progress)
     variants = _variants(study, recipes, grid or {}, settings or {}, folds, start, progress)
     dataset.require_trainable()
     source = _lesions(lesions, legend, dataset, variants, progress)
+    discard_partials(folder, "runs/*")
     for name in STUDY_FILES:
+        discard_partials(folder, name)
         require_writable(output_path(folder / name, Path(name).suffix, inputs=(labels, class_names)))
 
     with connected(cluster) if cluster else nullcontext() as client:

@@ -1,62 +1,37 @@
 """`crop`: the leaves of photos or cubes, each into a file of its own."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from leafwise.datasets.cutouts import LIST, Listed, cutout_stem, listed_cutouts, origin, source_names
+from leafwise.datasets.cutout_folder import Cutout, earlier_cutouts, list_rows, stale_cutouts
+from leafwise.datasets.cutout_sheet import Facts, sheet_facts
+from leafwise.datasets.cutouts import LIST, cutout_stem, source_names
 from leafwise.datasets.dataset import part_in
 from leafwise.datasets.drawings import Tracing, find_drawings
-from leafwise.datasets.lookup import PhotoIndex
 from leafwise.datasets.pairing import class_folders
 from leafwise.datasets.raster import drawn_boxes
 from leafwise.datasets.shapes import Drawing
-from leafwise.datasets.trial import read_sheet
 from leafwise.errors import LeafwiseError, PhotoError, listing
-from leafwise.files import PathLike, portable_folder, replacing, require_writable
+from leafwise.files import PathLike, portable_folder, replacing
 from leafwise.images.cube import Cube
 from leafwise.images.decode import FULL_SIZE, is_cube, read_cube, read_frame, read_picture, untagged
-from leafwise.images.envi import DATA_SUFFIXES, header_for, write_envi
+from leafwise.images.envi import write_envi
 from leafwise.images.find import photos_under
 from leafwise.language import Words
 from leafwise.model.outliner import leaf_boxes
 from leafwise.names import name_key
 from leafwise.parallel import ordered_map
 from leafwise.progress import SILENT, Progress
-from leafwise.reports.tables import Row, write_table
+from leafwise.reports.tables import write_table
 from leafwise.severity.layout import Box, reading_order
 
 UNSORTED = "leaf"
-_COLUMNS = "image", "label", "group", "source", "leaf", "left", "top", "right", "bottom"
 _NO_CLASS = ("", "leaf", "叶片", "叶")
 _LOSSY = (".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".heic", ".heif", ".avif", ".webp")
-
-
-@dataclass(frozen=True)
-class Cutout:
-    """One leaf or preview; or, with no `path`, a source that gave none."""
-
-    source: str
-    status: Literal["ok", "error"]
-    path: str | None = None
-    leaf: int | None = None
-    label: str | None = None
-    group: str | None = None
-    box: Box | None = None
-    message: str | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value is not None or key == "path"}
-
-
-class _Facts(NamedTuple):
-    label: str | None = None
-    group: str | None = None
 
 
 def crop(
@@ -83,9 +58,9 @@ def crop(
     if preview:
         previews = ordered_map(lambda path: _preview(path, folder / f"{names[path]}.png"), sources)
         return list(filter(None, progress.track(previews, "step_cropping", len(sources))))
-    earlier = _earlier_cutouts(folder, root, names)
+    earlier = earlier_cutouts(folder, root, names)
     facts, sorted_as = (
-        _sheet_facts(sheet, label, group, sources, root, progress),
+        sheet_facts(sheet, label, group, sources, root, progress),
         class_folders(sources, root),
     )
     drawn = _drawn(names, root, Path(boxes) if boxes else None)
@@ -101,8 +76,8 @@ def crop(
             return [Cutout(str(source), "error", message=str(error))]
 
     made = [*chain.from_iterable(progress.track(ordered_map(cut, sources), "step_cropping", len(sources)))]
-    write_table(folder / LIST, _rows(made, earlier, folder))
-    if stale := _stale(made, folder):
+    write_table(folder / LIST, list_rows(made, earlier, folder))
+    if stale := stale_cutouts(made, folder):
         progress.note("note_stale_crops", count=len(stale), names=listing(stale, 3))
     return made
 
@@ -116,34 +91,6 @@ def _sources(data: Path, others: list[Path]) -> tuple[Path, list[Path]]:
     if not (sources := [path for path in found if path.suffix != ".png" or path.stem not in cubes]):
         raise LeafwiseError(f"No photos or cubes in {data}.")
     return root, sources
-
-
-def _earlier_cutouts(folder: Path, root: Path, names: dict[Path, str]) -> Listed:
-    """Those in `folder`, once it is sure that none from another source would be overwritten."""
-    if folder.resolve() == root.resolve():
-        raise LeafwiseError(f"{folder} holds the sources. Give the cutouts a folder of their own.")
-    present = {path: origin(path) for path in (photos_under(folder) if folder.is_dir() else ())}
-    if strange := [path for path, came in present.items() if not came]:
-        raise LeafwiseError(
-            f"{folder} holds other pictures ({strange[0].name}). Give the cutouts a new folder."
-        )
-    kept, sources = (
-        set(present.values()),
-        {name_key(name.replace("--", "/")): own for own, name in names.items()},
-    )
-    earlier = {came: row for came, row in listed_cutouts(folder).items() if came in kept}
-    for (name, _), row in earlier.items():
-        if (source := sources.get(name_key(name))) and _place_of(source) != row.get("source"):
-            raise LeafwiseError(
-                f"{folder} holds the cutouts of {row.get('source')}, which {source} would overwrite. "
-                "Give them a new folder, or crop both from the folder that holds them."
-            )
-    require_writable(folder / LIST)
-    return earlier
-
-
-def _place_of(source: Path) -> str:
-    return str((header_for(source) or source if source.suffix.lower() in DATA_SUFFIXES else source).resolve())
 
 
 def _drawn(names: dict[Path, str], root: Path, boxes: Path | None) -> dict[Path, Tracing]:
@@ -181,7 +128,8 @@ def _leaves(
         named = zip(corners, (shape.name.strip() for shape in drawing.shapes), strict=True)
         leaves = [(box, name) for box, name in named if box[0] < box[2] and box[1] < box[3]]
     else:
-        leaves = [(box, "") for box in leaf_boxes(read_picture(whole, FULL_SIZE))]
+        picture = read_picture(whole, FULL_SIZE) if isinstance(whole, Cube) else whole
+        leaves = [(box, "") for box in leaf_boxes(picture)]
     if not leaves:
         raise PhotoError(
             "its annotation has no box inside it" if drawing else words("advice_no_leaf").rstrip(".")
@@ -197,14 +145,14 @@ def _cut(
     leaves: list[tuple[Box, str]],
     folder: Path,
     name: str,
-    facts: dict[int | None, _Facts],
+    facts: dict[int | None, Facts],
 ) -> Iterator[Cutout]:
     # One leaf too few or too many would shift the labels of all later ones.
     if (numbers := list(filter(None, facts))) and max(numbers) != len(leaves):
         raise PhotoError(f"it has {len(leaves)} leaves, and {max(numbers)} in the sheet")
     suffix = ".hdr" if isinstance(whole, Cube) else ".jpg" if source.suffix.lower() in _LOSSY else ".png"
     for number, place in enumerate(reading_order([box for box, _ in leaves]), 1):
-        (box, label), own = leaves[place], facts.get(number, facts.get(None, _Facts()))
+        (box, label), own = leaves[place], facts.get(number, facts.get(None, Facts()))
         label = own.label or label
         target = folder / portable_folder(label) / (cutout_stem(name, number) + suffix)
         if isinstance(whole, Cube):
@@ -216,59 +164,3 @@ def _cut(
                     stream, "PNG" if suffix == ".png" else "JPEG", quality=97, subsampling=0, compress_level=2
                 )
         yield Cutout(str(source), "ok", str(target), number, label, own.group, box)
-
-
-def _sheet_facts(
-    sheet: PathLike | None,
-    label: str | None,
-    group: str | None,
-    sources: list[Path],
-    root: Path,
-    progress: Progress,
-) -> dict[Path, dict[int | None, _Facts]]:
-    columns = {role: name for role, name in (("label", label), ("group", group)) if name}
-    if bool(sheet) != bool(columns):
-        raise LeafwiseError("--sheet goes with --label COLUMN, --group COLUMN or both.")
-    if not sheet:
-        return {}
-    trial, index = read_sheet(Path(sheet), list(columns.values()), "none"), PhotoIndex(sources, root)
-    facts: dict[Path, dict[int | None, _Facts]] = {}
-    unjoined = list(trial.incomplete)
-    for row in trial.rows:
-        matches, own = index.find(row.photo), _Facts(**dict(zip(columns, row.group, strict=True)))
-        if len(matches) > 1:
-            raise LeafwiseError(f"{row.where}: '{row.photo}' could be any of {listing(matches, 3)}.")
-        if not matches:
-            unjoined.append(f"{row.where}: no source named {row.photo}")
-        elif facts.setdefault(matches[0], {}).setdefault(row.leaf, own) != own:
-            raise LeafwiseError(f"{row.where}: '{row.photo}' is listed earlier with other values.")
-    for written, leaf in trial.blank_leaves:
-        for source in index.find(written)[:1]:
-            facts.setdefault(source, {}).setdefault(leaf, _Facts())
-    if not facts:
-        raise LeafwiseError(f"No row of {sheet} names a photo or cube here. {listing(unjoined, 3, '; ')}")
-    for line in unjoined + [f"no row in the sheet for {source}" for source in sources if source not in facts]:
-        progress.note("note_unjoined", text=line)
-    return facts
-
-
-def _rows(made: Iterable[Cutout], earlier: Listed, folder: Path) -> Iterator[Row]:
-    """Earlier cutouts keep their rows, and a leaf that is cut again keeps its group if it gets none."""
-    yield _COLUMNS
-    rows: dict[object, Row] = {came: [row.get(key) for key in _COLUMNS] for came, row in earlier.items()}
-    for one in made:
-        if one.path and one.box and (came := origin(one.path)):
-            group, image = one.group or earlier.get(came, {}).get("group"), Path(one.path).relative_to(folder)
-            rows[came] = image.as_posix(), one.label, group, _place_of(Path(one.source)), one.leaf, *one.box
-    yield from rows.values()
-
-
-def _stale(made: list[Cutout], folder: Path) -> list[Path]:
-    """Earlier cutouts of the sources that were cut again."""
-    fresh = {name_key(one.path): came[0] for one in made if one.path and (came := origin(one.path))}
-    sources = set(fresh.values())
-    return [
-        path
-        for path in photos_under(folder)
-        if name_key(str(path)) not in fresh and (origin(path) or [""])[0] in sources
-    ]

@@ -21,6 +21,7 @@ from leafwise.workflows.measure import measure
 from leafwise.workflows.train import train
 
 _MARKER = "DRAWN.txt"
+_PER_CLASS = {"train": 50, "test": 15, "new": 1}
 _TRAY = [["healthy", "blight", "rust"], ["blight", "rust", "blight"]]
 
 
@@ -40,7 +41,7 @@ def demo(out: PathLike = "leafwise-demo", *, lang: str | None = None, progress: 
     progress.note("demo_drawing", folder=folder)
     with replacing(folder / _MARKER) as stream:
         stream.write(b"The leaves here are synthetic: `leafwise demo` drew them.\n")
-    for seed, (part, count) in enumerate({"train": 50, "test": 15, "new": 1}.items()):
+    for seed, (part, count) in enumerate(_PER_CLASS.items()):
         write_practice_leaves(folder / part, count, seed)
     with replacing(folder / "new" / "no_leaf.jpg") as stream:
         Image.fromarray(synthetic_background(256, 256, np.random.default_rng(0))).save(stream, "JPEG")

@@ -5,13 +5,15 @@ from pathlib import Path
 
 from leafwise.errors import LeafwiseError
 from leafwise.files import PathLike, numbered_stem, portable_name, replacing
-from leafwise.images.decode import Photo, read_picture
+from leafwise.images.decode import Photo
 from leafwise.images.find import expand
+from leafwise.language import Words
 from leafwise.model.archive import BUILTIN
-from leafwise.model.classifier import Model, ModelLike, load
+from leafwise.model.classifier import Look, Looked, Model, ModelLike, load
 from leafwise.model.results import Diagnosis
 from leafwise.parallel import ordered_map
 from leafwise.progress import SILENT, Progress
+from leafwise.reports.tables import diagnosis_rows, table_path, write_table
 
 _HEAT_MAP_SIDE = 512
 
@@ -23,11 +25,16 @@ def diagnose(
     crop: str | None = None,
     together: bool = False,
     explain: PathLike | None = None,
+    out: PathLike | None = None,
     lang: str | None = None,
     progress: Progress = SILENT,
 ) -> list[Diagnosis]:
     """One result for each photo, in order. `explain` is a folder for heat maps and overlays."""
-    return list(stream_diagnoses(photos, load(model), crop, together, explain, lang, progress))
+    loaded, table = load(model), table_path(out)
+    results = list(stream_diagnoses(photos, loaded, crop, together, explain, lang, progress))
+    if table:
+        write_table(table, diagnosis_rows(results, loaded.common_names(Words(lang).lang)))
+    return results
 
 
 def stream_diagnoses(
@@ -39,39 +46,31 @@ def stream_diagnoses(
     lang: str | None,
     progress: Progress,
 ) -> Iterator[Diagnosis]:
-    photos = expand(photos)
-    if not photos:
+    allowed, words = model.classes_of(crop), Words(lang)
+    if not (found := expand(photos)):
         raise LeafwiseError("No photos were given.")
-    if together and not explain:
-        return model.stream(photos, crop=crop, together=True, lang=lang)
-    results = model.stream(photos, crop=crop, lang=lang)
-    if explain:
-        results = _explained(photos, results, model, Path(explain))
-    results = progress.track(results, "step_diagnosing", len(photos))
-    if together:
-        for _ in results:  # Heat maps are of single photos.
-            pass
-        return model.stream(photos, crop=crop, together=True, lang=lang)
-    return results
+
+    def look(index: int) -> Looked:
+        path, seen = model.look(found[index], bool(explain))
+        if explain and isinstance(seen, Look):
+            stem, result = numbered_stem(path, index, len(found)), model.describe(path, seen, allowed, words)
+            _explain(model, found[index], seen, result, Path(explain), stem)
+            return path, seen._replace(measured=None)
+        return path, seen
+
+    looks = progress.track(ordered_map(look, range(len(found))), "step_diagnosing", len(found))
+    return model.answers(looks, allowed, words, together)
 
 
-def _explained(
-    photos: list[Photo], results: Iterable[Diagnosis], model: Model, folder: Path
-) -> Iterator[Diagnosis]:
-    from leafwise.reports.heatmap import explained
+def _explain(model: Model, photo: Photo, look: Look, result: Diagnosis, folder: Path, stem: str) -> None:
+    if model.classifies:
+        from leafwise.reports.heatmap import explained
 
-    def draw(job: tuple[int, Diagnosis]) -> Diagnosis:
-        index, result = job
-        stem = numbered_stem(result.path, index, len(photos))
-        if result.candidates and model.classifies:
-            best, answer = model.card.labels.index(result.candidates[0].label), result.label or result.status
-            with replacing(folder / f"{stem}.{portable_name(answer)}.heat.jpg") as stream:
-                explained(model, photos[index], best, _HEAT_MAP_SIDE).save(stream, "JPEG", quality=88)
-        if result.severity_percent is not None:
-            from leafwise.reports.overlay import save_overlay
+        best, answer = model.card.labels.index(result.candidates[0].label), result.label or result.status
+        drawn = explained(model, look.measured[0] if look.measured else photo, best, _HEAT_MAP_SIDE)
+        with replacing(folder / f"{stem}.{portable_name(answer)}.heat.jpg") as stream:
+            drawn.save(stream, "JPEG", quality=88)
+    if look.measured and result.severity_percent is not None:
+        from leafwise.reports.overlay import save_overlay
 
-            picture = read_picture(photos[index], model.at_least)
-            save_overlay(folder, stem, picture, model.measurer.finder.leaves_or_none(picture))
-        return result
-
-    return ordered_map(draw, enumerate(results))
+        save_overlay(folder, stem, *look.measured)

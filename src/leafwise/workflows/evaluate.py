@@ -28,7 +28,7 @@ from leafwise.model.seen import Seen
 from leafwise.model.verdict import Verdict, as_predictions
 from leafwise.parallel import ordered_map
 from leafwise.progress import SILENT, Progress
-from leafwise.reports.tables import TABLE_SUFFIXES, write_table
+from leafwise.reports.tables import table_path, write_table
 
 _ROBUSTNESS_PHOTOS = 300
 
@@ -56,10 +56,9 @@ def evaluate(
     Traced photos score how well the model measures.
     """
     words, loaded = Words(lang), load(model)
-    page = output_path(report, ".html") if report else None
-    table = output_path(out, *TABLE_SUFFIXES, inputs=(labels, class_names)) if out else None
-    for output in filter(None, (page, table)):
-        require_writable(output)
+    page, table = output_path(report, ".html") if report else None, table_path(out, labels, class_names)
+    if page:
+        require_writable(page)
     if loaded.file.whole_card.measuring and not (labels or classes or class_names):
         traced = find_traced(data, legend) if loaded.classifies else read_traced(data, legend)
         if traced:

@@ -15,6 +15,8 @@ from leafwise.model.classifier import Model, ModelLike
 from leafwise.model.measurer import Measured, Measurer
 from leafwise.model.results import Measurement
 from leafwise.progress import SILENT, Progress
+from leafwise.reports.tables import measurement_rows, table_path, write_table
+from leafwise.severity.scales import Scale
 
 
 def measure(
@@ -25,11 +27,16 @@ def measure(
     pixels_per_mm: float | None = None,
     leaves: int | None = None,
     overlays: PathLike | None = None,
+    out: PathLike | None = None,
     lang: str | None = None,
     progress: Progress = SILENT,
 ) -> list[Measurement]:
     """One result for each leaf, in order. With `leaves`, a photo that has another number is an error."""
-    return list(stream_measurements(photos, model, scale, pixels_per_mm, leaves, overlays, lang, progress))
+    table = table_path(out, None if isinstance(scale, Scale) else scale)
+    results = list(stream_measurements(photos, model, scale, pixels_per_mm, leaves, overlays, lang, progress))
+    if table:
+        write_table(table, measurement_rows(results, pixels_per_mm is not None))
+    return results
 
 
 def stream_measurements(

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 from leafwise.datasets.rows import plain_number
@@ -12,13 +13,13 @@ from leafwise.datasets.saved_results import SavedResult, read_results, results_f
 from leafwise.datasets.scale_table import ScaleLike, read_scale
 from leafwise.datasets.trial import SheetRow, join, read_sheet
 from leafwise.errors import LeafwiseError, listing
-from leafwise.files import PathLike, output_path
+from leafwise.files import PathLike
 from leafwise.language import Words
 from leafwise.model.crops import is_healthy
 from leafwise.model.results import Diagnosis, Measurement
 from leafwise.names import name_key, natural_key, number_in
 from leafwise.progress import SILENT, Progress
-from leafwise.reports.tables import TABLE_SUFFIXES, summary_rows, write_table
+from leafwise.reports.tables import summary_rows, table_path, write_table
 from leafwise.severity.scales import RESISTANCE, Scale, is_resistance, parse_scale, resistance_class, scale_of
 from leafwise.severity.summary import GroupSummary, Observation, grouped, summarize_group
 
@@ -58,8 +59,7 @@ def summarize(
     for path in filter(None, (file, Path(sheet))):
         if not path.is_file():
             raise LeafwiseError(f"{path}: no such file.")
-    inputs = file, sheet, None if isinstance(scale, Scale) else scale
-    words, table = Words(lang), output_path(out, *TABLE_SUFFIXES, inputs=inputs) if out else None
+    words, table = Words(lang), table_path(out, file, sheet, None if isinstance(scale, Scale) else scale)
     classes = _resistance_scale(resistance, resistance_by) if resistance else None
     trial = read_sheet(Path(sheet), re.split("[,，]", by) if isinstance(by, str) else by, date)
     if isinstance(results, str | os.PathLike):
@@ -130,6 +130,7 @@ def _grading(results: list[SavedResult], given: ScaleLike) -> Scale | None:
     return None if any(result.grade or result.percent is None for result in results) else read_scale(None)
 
 
+@lru_cache(256)
 def _grade_number(grade: str, scale: Scale | None) -> float | None:
     """Grades that are words count as their place on the scale, from 0."""
     if scale is None:

@@ -1,5 +1,6 @@
 """`train`: labelled photos into one model file, with its report beside it."""
 
+import glob
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from leafwise.datasets.findings import Findings
 from leafwise.datasets.read import read_dataset
 from leafwise.datasets.traced import find_traced
 from leafwise.errors import LeafwiseError, listing
-from leafwise.files import PathLike, output_path, require_writable
+from leafwise.files import PathLike, discard_partials, output_path, require_writable
 from leafwise.language import Words
 from leafwise.model.archive import SUFFIX, write_model
 from leafwise.model.card import Card, MeasuringCard
@@ -25,7 +26,7 @@ from leafwise.training.job import Resumes, require_seed
 from leafwise.training.measuring import TrainedPart
 from leafwise.training.pretrain import pretraining_dataset
 from leafwise.training.run import run_training
-from leafwise.training.start import INSTALL_TORCH, default_recipe, resolve_start
+from leafwise.training.start import default_recipe, resolve_start
 from leafwise.workflows.train_measuring import TracedTraining, prepare_lesions, train_measuring, with_lesions
 
 
@@ -52,6 +53,7 @@ def train(
     """
     path, words, plots = output_path(out, SUFFIX), Words(lang), Path(plots) if plots else None
     require_seed(seed)
+    discard_partials(path.parent, f"{glob.escape(path.stem)}.*")
     if not (labels or classes or class_names or lesions) and (traced := find_traced(data, legend)):
         return train_measuring(
             traced, path, recipe or "default", settings or {}, start, seed, plots, words, progress
@@ -59,9 +61,7 @@ def train(
     if legend and not lesions:
         raise LeafwiseError(f"--legend is for traced photos, and {data} has none.")
     dataset = read_dataset(data, labels, class_names, classes)
-    chosen = load_recipe(recipe or default_recipe(dataset), settings)
-    if recipe is None and chosen.name == "quick":
-        progress.note("note_no_torch", command=INSTALL_TORCH)
+    chosen = load_recipe(recipe or default_recipe(dataset, progress), settings)
     dataset.require_trainable()
     if dataset.grades:
         progress.note("note_grades", names=listing(dataset.grades, 20))
@@ -92,8 +92,8 @@ def train(
     done = run_training(dataset, *started, seed, resumes, progress, tell)
     if measuring:
         done, part = with_lesions(done, measuring, chosen.lesions, progress)
-    write_model(path, done.card, done.members)
-    resumes.remove()
+    outputs = [report, table, *(measuring.outputs if isinstance(measuring, TracedTraining) else ())]
+    write_model(path, done.card, done.members, outputs)
 
     for hard in done.card.hard_rounds:
         key = "kept" if hard.kept else "dropped" if hard.photos else "none"
@@ -103,9 +103,8 @@ def train(
     write_table(table, prediction_rows(model, samples, done.groups.tolist(), done.parts, done.scored))
     evidence = Evidence(model, samples, done.card.scores, done.scored, done.findings)
     write_report(evidence, report, plots, words, progress)
-    saved = [path, report, table]
     if isinstance(measuring, TracedTraining) and isinstance(part, TrainedPart):
         measuring.conclude(part, plots)
-        saved += measuring.outputs
-    progress.note("saved", path=listing(saved))
+    resumes.remove()
+    progress.note("saved", path=listing([path, *outputs]))
     return done.card

@@ -39,7 +39,6 @@ class TracedTraining:
 
     def conclude(self, done: TrainedPart, plots: Path | None) -> None:
         """Once the model is written."""
-        self.job.resume.unlink(missing_ok=True)
         measurer, progress = Measurer(open_model(self.model)), self.job.progress
         if unreadable := done.survey.unreadable:
             causes = (f"{name}: {cause}" for name, cause in unreadable.items())
@@ -49,6 +48,7 @@ class TracedTraining:
         )
         write_table(self.outputs[1], evidence.rows(done.survey.leaves.tolist(), done.parts))
         write_measuring_report(evidence, self.outputs[0], plots, self.words, progress)
+        self.job.resume.unlink(missing_ok=True)
 
 
 def train_measuring(
@@ -70,7 +70,7 @@ def train_measuring(
     training = _prepared(traced, chosen, start, seed, model, (".report.html", ".split.csv"), words, progress)
     done = run_measuring(training.job)
     card = MeasuringCard(made_by=f"leafwise {__version__}", measuring=done.card)
-    write_model(model, card, done.members)
+    write_model(model, card, done.members, training.outputs)
     training.conclude(done, plots)
     progress.note("saved", path=listing([model, *training.outputs]))
     return card
