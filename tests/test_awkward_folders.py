@@ -12,11 +12,11 @@ from PIL import Image
 
 import leafwise
 from leafwise import LeafwiseError
+from leafwise.datasets.rows import read_sheets
 from leafwise.images.drawn import draw_tray
+from leafwise.images.find import photos_under
 
 NAMES = {"rust": "锈病 [早期] 100%", "blight": "what?", "healthy": "CON", "mildew": "=cmd()"}
-
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows cannot hold these names")
 
 
 @pytest.fixture(scope="module")
@@ -37,12 +37,17 @@ def state(folder):
     return {path: (hashlib.sha256(path.read_bytes()).digest(), path.stat().st_mtime_ns) for path in files}
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot hold these names")
 def test_bad_files_fail_alone_and_are_counted_and_no_photo_changes(awkward, cli, tmp_path):
     before = state(awkward)
     trained = cli("train", awkward, "--out", "m.leafwise", "--set", "size=96", "--plots", "plots")
     assert trained.returncode == 1 and re.search(r"\b3\b.*cut\.jpg", trained.stderr)
     assert sorted(leafwise.info(tmp_path / "m.leafwise").labels) == sorted(NAMES.values())
     assert NAMES["rust"] in (tmp_path / "plots/confusion.svg").read_text("utf-8")
+    assert (tmp_path / "plots/confusion.png").exists() != ("confusion.png" in trained.stderr)  # With no font.
+    assert photos_under(tmp_path / "plots") == []
+    leafwise.diagnose(awkward, model=tmp_path / "m.leafwise", out=tmp_path / "r.xlsx")
+    assert "=cmd()" in [row[2] for row in read_sheets(tmp_path / "r.xlsx", "path")[0]]
     for verb, *options in (("diagnose", "--model", "m.leafwise", "--explain"), ("measure", "--overlays")):
         done = cli(verb, awkward, *options, "drawn", "--out", "r.csv")
         rows = list(csv.DictReader((tmp_path / "r.csv").read_text("utf-8-sig").splitlines()))
@@ -54,6 +59,16 @@ def test_bad_files_fail_alone_and_are_counted_and_no_photo_changes(awkward, cli,
     refused = r'[<>:"\\|?*]|^CON$|[. ]$'
     assert not [path.name for path in tmp_path.rglob("*") if re.search(refused, path.name)]
     assert len(list(tmp_path.glob("drawn/*"))) == 40 and state(awkward) == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot hold these names")
+def test_a_file_name_stays_text_in_a_report(leaf, tmp_path):
+    for name in ("a/<script>.jpg", "b/1.jpg"):
+        (tmp_path / name).parent.mkdir()
+        leaf.save(tmp_path / name)
+    leafwise.check(tmp_path, report=tmp_path / "check.html")
+    page = (tmp_path / "check.html").read_text("utf-8")
+    assert "&lt;script&gt;.jpg" in page and "<script" not in page
 
 
 def test_sets_that_cannot_be_learnt_are_refused_before_a_photo_is_read(touch, tmp_path):

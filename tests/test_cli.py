@@ -1,6 +1,12 @@
 import shutil
+import signal
+import subprocess
+import sys
 
+from click.testing import CliRunner
 from python_calamine import CalamineWorkbook
+
+from leafwise.cli.app import app
 
 
 def test_the_demo_runs_without_torch(cli, tmp_path):
@@ -84,3 +90,18 @@ def test_no_output_can_overwrite_a_photo_or_a_label_table(cli, leaves, tmp_path)
     ):
         assert cli(*command).returncode == 2
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"mine"] * 2
+
+
+def test_an_older_table_outlasts_a_slip_and_a_new_one_a_closed_pipe(cli, leaves, tmp_path):
+    command = [sys.executable, "-m", "leafwise", "diagnose", leaves / "test/rust", "--out", "r.csv"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    saved = (tmp_path / "r.csv").read_bytes()
+    assert (process.returncode, len(saved.splitlines())) == (0, 9)
+    slip = cli("measure", "no-such-folder", "--out", "r.csv")
+    assert slip.returncode == 2 and "Saved" not in slip.stderr and (tmp_path / "r.csv").read_bytes() == saved
+
+
+def test_ctrl_c_is_not_a_failed_input(monkeypatch):
+    monkeypatch.setattr("leafwise.workflows.info.open_model", lambda _: signal.default_int_handler(2, None))
+    assert CliRunner().invoke(app, ["info"]).exit_code == 130

@@ -1,5 +1,7 @@
 """Reading cubes, in the forms that cameras save them."""
 
+import shutil
+
 import numpy as np
 import pytest
 import tifffile
@@ -75,6 +77,8 @@ def test_scaled_and_missing_values(tmp_path):
         ({"samples": None}, "lacks or misstates.*samples"),
         ({"data_type": 6}, "complex"),
         ({"lines": 10**9}, "limit"),
+        ({"bands": 5000}, "limit of 4096 bands"),
+        ({"description": "x" * 2**20}, "limit of 1 MB"),
         ({"lines": 0}, "empty"),
         ({"wavelength": "{400,500}"}, "6 bands, and 2 wavelengths"),
         ({"wavelength": "{400,500"}, "never closes"),
@@ -118,6 +122,8 @@ def test_a_specim_capture_is_one_cube_calibrated_once(tmp_path):
     assert photos_under(tmp_path) == [found]
     for path in (found, finished):
         assert read_cube(path).read() == pytest.approx(reflectance / 2)
+    shutil.rmtree(tmp_path / "7/capture")
+    assert photos_under(tmp_path) == [finished]
 
 
 def test_a_white_reference_of_another_exposure_has_its_own_dark(tmp_path):

@@ -90,6 +90,17 @@ def test_a_spreadsheet_with_numbers_for_names(touch):
     assert contents(read_dataset(root, root / "labels.xlsx")) == ROWS
 
 
+def test_a_merged_cell_holds_for_each_of_its_rows(touch):
+    root = touch("1.jpg", "2.jpg", "3.jpg")
+    with xlsxwriter.Workbook(root / "labels.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("B2:C2", "Trial")
+        sheet.write_column("B3", ["image", 1, 2, 3])
+        sheet.write_column("C3", ["label", "a"])
+        sheet.merge_range("C5:C6", "b")
+    assert [sample.label for sample in read_dataset(root, root / "labels.xlsx").samples] == ["a", "b", "b"]
+
+
 def test_a_stray_cell_far_from_the_table_is_named(touch):
     root = touch("1.jpg")
     with xlsxwriter.Workbook(root / "labels.xlsx") as book:
@@ -191,3 +202,16 @@ def test_padded_ids_and_commas_in_class_names(touch):
     root = touch("set/01/a.jpg", "set/02/b.jpg")
     (root / "ids.csv").write_text('01,"Pepper,_bell"\n2,rust\n')
     assert read_dataset(root / "set", None, root / "ids.csv", "Pepper,_bell").classes == ["Pepper,_bell"]
+
+
+def test_a_row_for_a_folder_that_is_not_here_labels_no_namesake(touch):
+    root = touch("site-a/1.jpg", "site-a/2.jpg")
+    (root / "t.csv").write_text("image,label\nsite-a/1.jpg,R\nsite-b/2.jpg,S\n")
+    dataset = read_dataset(root, root / "t.csv")
+    assert (dataset.classes, dataset.rows_without_photo) == (["R"], ["row 3: site-b/2.jpg"])
+
+
+def test_class_ids_may_follow_their_names(touch):
+    root = touch("set/1/a.jpg", "set/2/b.jpg")
+    (root / "ids.csv").write_text("name,id\nrust,1\nblight,2\n")
+    assert read_dataset(root / "set", None, root / "ids.csv").classes == ["blight", "rust"]

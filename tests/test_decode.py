@@ -2,14 +2,15 @@ import io
 import struct
 import zlib
 
+import cv2
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image
+from PIL import Image, ImageCms
 
 from leafwise.errors import PhotoError
 from leafwise.images import store
-from leafwise.images.decode import fit, read_picture
+from leafwise.images.decode import fit, read_picture, shrinkage
 from leafwise.images.find import expand
 
 UNDO = {
@@ -33,12 +34,17 @@ def difference(photo, expected):
     return np.abs(np.asarray(read_picture(photo, 256), float) - np.asarray(expected.convert("RGB"))).mean()
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF", "MPO"])
 @pytest.mark.parametrize("orientation", UNDO)
 def test_every_orientation_comes_upright(leaf, orientation, kind):
     upright, exif = leaf.crop((0, 30, 256, 200)), Image.Exif()
     exif[274] = orientation
-    assert difference(saved(upright.transpose(UNDO[orientation]), kind, exif=exif), upright) < 4
+    pillow_heif.register_heif_opener()
+    more = {"save_all": True, "append_images": [leaf]} if kind == "MPO" else {}
+    assert (
+        difference(saved(upright.transpose(UNDO[orientation]), kind, exif=exif.tobytes(), **more), upright)
+        < 4
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,7 +78,33 @@ def test_sixteen_bits_are_scaled(leaf, kind):
     assert difference(saved(Image.fromarray(np.asarray(grey).astype(np.uint16) * 257), kind), grey) == 0
 
 
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_sixteen_bit_colour_is_scaled(leaf, suffix):
+    assert (
+        difference(
+            cv2.imencode(suffix, np.asarray(leaf)[..., ::-1].astype(np.uint16) * 257)[1].tobytes(), leaf
+        )
+        == 0
+    )
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG"])
+def test_a_large_photo_with_a_colour_profile_gives_the_same_input_though_it_is_read_small(leaf, kind):
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    # Its red and blue primaries are swapped, and its name.
+    for one, other in ((b"rXYZ", b"bXYZ"), ("sRGB".encode("utf-16-be"), "Ours".encode("utf-16-be"))):
+        profile = other.join(part.replace(other, one) for part in profile.split(one))
+    large = leaf.resize((1024, 768))
+    stored = saved(Image.merge("RGB", large.split()[::-1]), kind, icc_profile=profile, quality=95)
+    picture = read_picture(stored, 64)
+    assert picture.width <= 256 and shrinkage(picture) == 1024 / picture.width
+    assert np.abs(fit(picture, (64, 64)).astype(int) - fit(large, (64, 64))).mean() < 1.5
+
+
 def test_transparent_pixels_are_background():
+    assert (
+        read_picture(saved(Image.new("P", (8, 8)), "PNG", transparency=0), 8).getpixel((0, 0)) == (255,) * 3
+    )
     assert (
         read_picture(saved(Image.new("RGBA", (8, 8), (255, 0, 0, 0)), "PNG"), 8).getpixel((0, 0))
         == (255,) * 3

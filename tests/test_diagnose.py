@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import msgspec
@@ -6,7 +7,8 @@ import pytest
 from PIL import Image
 
 import leafwise
-from leafwise.model.crops import is_healthy
+from leafwise.model.card import ClassInfo
+from leafwise.model.crops import classes_of_crop, is_healthy
 from leafwise.model.verdict import OK, UNFAMILIAR, UNSURE, judge, pool
 
 NO_GRADES = np.zeros((3, 0), bool)
@@ -101,3 +103,32 @@ def test_only_a_small_clear_photo_is_glanced_at(model, leaf):
     eager.graph = lambda pixels: graph(pixels) | {"unfamiliarity": np.full(4, pixels.std() / 60)}
     results = eager.diagnose([leaf, leaf.resize((600, 600)), np.tri(256, dtype=np.uint8) * 255])
     assert [len(result.heat) for result in results] == [4, 8, 8]
+
+
+def test_open_files_and_columns_of_paths_are_photos_too(model, leaves):
+    path = leaves / "test/rust/drawn_rust_001.jpg"
+    with path.open("rb") as file:
+        for photos in (
+            file,
+            [io.BytesIO(path.read_bytes())],
+            bytearray(path.read_bytes()),
+            np.array([str(path)]),
+        ):
+            assert [result.candidates for result in model.diagnose(photos)] == [
+                model.diagnose(path)[0].candidates
+            ]
+    with pytest.raises(leafwise.LeafwiseError, match="not int"):
+        model.diagnose([3])
+
+
+def test_a_crop_rules_out_only_other_crops():
+    labels = [
+        "bean_rust",
+        "healthy",
+        "angular_leaf_spot",
+        "tomato_mold",
+        "yam_rot",
+        "yam_healthy",
+        "rice_blast",
+    ]
+    assert classes_of_crop([*map(ClassInfo, labels)], "bean").tolist() == [True] * 3 + [False] * 4

@@ -102,7 +102,7 @@ def prepared(tmp_path_factory, model_path):
 def workspace(prepared, tmp_path, monkeypatch):
     """With no extras. A server gets as far as listening, on this computer alone."""
     monkeypatch.chdir(shutil.copytree(prepared, tmp_path / "here"))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setattr("click.get_app_dir", lambda _: tmp_path)
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     listen = server._listener
     monkeypatch.setattr(server, "_listener", lambda *_: listen("127.0.0.1", 0))

@@ -1,6 +1,8 @@
 """A kill or a full disk, at a random moment, loses nothing and leaves nothing half-written."""
 
 import csv
+import gc
+import json
 import multiprocessing
 import os
 import random
@@ -19,6 +21,8 @@ from PIL import Image
 import leafwise
 from leafwise.images.drawn import draw_tray, write_practice_leaves
 from leafwise.images.envi import write_envi
+from leafwise.images.store import PixelStore
+from leafwise.reports.tables import write_table
 
 resource = pytest.importorskip("resource", reason="needs Unix")
 
@@ -79,6 +83,8 @@ def assert_whole(folder, clean, older=None):
     for name, content in contents(folder).items():
         if name.suffix == ".html":
             assert (folder / name).read_text("utf-8").rstrip().endswith("</html>")
+        elif name.suffix == ".json":
+            assert json.loads((folder / name).read_text())["fold"]
         elif name.name == "compare.csv":
             assert len(list(csv.reader((folder / name).read_text("utf-8").splitlines()))) == 2
         elif name.suffix == ".hdr":
@@ -150,3 +156,42 @@ def test_a_disk_that_is_really_full(command, kilobytes, data, tmp_path):
     )
     assert (tmp_path / "kept/m.leafwise").read_bytes() == b"older"
     assert not list(tmp_path.glob("kept/**/.*"))
+
+
+def test_a_cube_that_is_written_again_is_never_read_under_the_older_header(tmp_path, monkeypatch):
+    def swap_only_the_data(partial, target):
+        if target.suffix == ".hdr":
+            raise KeyboardInterrupt
+        os.rename(partial, target)  # noqa: PTH104
+
+    write_envi(leafwise.Cube.of(np.ones((4, 4, 5))), tmp_path / "a.hdr")
+    monkeypatch.setattr(Path, "replace", swap_only_the_data)
+    with pytest.raises(KeyboardInterrupt):
+        write_envi(leafwise.Cube.of(np.ones((9, 9, 5))), tmp_path / "a.hdr")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.raw"]
+
+
+def store_a_photo(folder):
+    with PixelStore((64, 64, 3), 10**6, folder) as store:
+        store[0] = np.zeros(store.shape, np.uint8)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda folder: write_table(folder / "t.xlsx", [[str(n)] for n in range(20)]),
+        lambda folder: write_table(folder / "t.csv", [[str(n)] for n in range(2000)]),
+        store_a_photo,
+    ],
+)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_tables_and_decoded_photos_that_do_not_fit_say_where(write, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(leafwise.LeafwiseError, match=f"{tmp_path}.*too large"):
+        try:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (3000, limits[1]))
+            write(tmp_path)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    gc.collect()  # xlsxwriter leaves its files open.
+    assert not list(tmp_path.iterdir())

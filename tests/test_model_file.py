@@ -13,6 +13,9 @@ import leafwise
 from leafwise import LeafwiseError
 from leafwise.images.decode import fit
 from leafwise.model import archive
+from leafwise.progress import SILENT
+from leafwise.recipes.load import load_recipe
+from leafwise.training.start import resolve_start
 
 TINY = Path(__file__).with_name("formats") / "1"
 
@@ -66,6 +69,19 @@ def test_a_model_that_was_zipped_anew_still_opens(tmp_path, leaf):
     assert leafwise.diagnose(leaf, model=again) == leafwise.diagnose(leaf, model=TINY / "area.leafwise")
 
 
+def test_keys_from_a_later_release_are_ignored(tmp_path):
+    later = card_with(novelty=1, recipe={"network": {"novelty": 1}})
+    path = rewritten(TINY / "classifier.leafwise", tmp_path / "m.leafwise", card=later)
+    assert resolve_start(load_recipe("quick"), path, SILENT)[0].network.backbone == "test_efficientnet"
+
+
+def test_a_loaded_model_works_from_another_folder(tmp_path, leaf, monkeypatch):
+    monkeypatch.chdir(TINY)
+    model = leafwise.load("area.leafwise")
+    monkeypatch.chdir(tmp_path)
+    assert model.measure(leaf)[0].status == "ok"
+
+
 def test_a_loaded_model_never_mixes_with_the_file_that_replaces_it(tmp_path, leaf):
     model = leafwise.load(shutil.copy(TINY / "area.leafwise", tmp_path / "m.leafwise"))
     shutil.copy(TINY / "fusion.leafwise", tmp_path / "m.leafwise")
@@ -75,9 +91,14 @@ def test_a_loaded_model_never_mixes_with_the_file_that_replaces_it(tmp_path, lea
 
 def test_a_cut_or_missing_file(model_path, tmp_path):
     (tmp_path / "cut.leafwise").write_bytes(model_path.read_bytes()[:99999])
-    for name, message in (("cut.leafwise", "damaged"), ("none.leafwise", "Cannot open")):
+    (tmp_path / "bit.leafwise").write_bytes(model_path.read_bytes().replace(b"head/", b"Head/", 1))
+    for name, message in (
+        ("cut.leafwise", "damaged"),
+        ("bit.leafwise", "CRC"),
+        ("none.leafwise", "Cannot open"),
+    ):
         with pytest.raises(LeafwiseError, match=message):
-            leafwise.load(tmp_path / name)
+            leafwise.info(tmp_path / name)
 
 
 def test_a_full_disk_leaves_the_older_model_whole(model, tmp_path, monkeypatch):

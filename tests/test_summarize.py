@@ -1,3 +1,4 @@
+import calendar
 import csv
 import json
 
@@ -59,10 +60,22 @@ CURVE = "path,severity_percent\n" + "".join(
 
 @pytest.mark.parametrize(
     "form",
-    ["2026-{m:02}-{d:02}", "2026/{m}/{d} 0:00", "{d}.{m}.2026", "{m}/{d}/2026", "2026年{m}月{d}日", "{day}"],
+    [
+        "2026-{m:02}-{d:02}",
+        "2026/{m}/{d} 0:00",
+        "{d}.{m}.2026",
+        "{m}/{d}/2026",
+        "2026年{m}月{d}日",
+        "{day}",
+        "{d} {name} 2026",
+        "{d}-{name}-26",
+    ],
 )
 def test_audpc_whatever_the_dates_look_like(trial, form):
-    rows = [f"{n}.jpg,A,{form.format(m=m, d=d, day=7 * n)}\n" for n, (m, d) in enumerate(DATES)]
+    rows = [
+        f"{n}.jpg,A,{form.format(m=m, d=d, day=7 * n, name=calendar.month_abbr[m])}\n"
+        for n, (m, d) in enumerate(DATES)
+    ]
     (row,) = trial(CURVE, "file,variety,date\n" + "".join(rows[::-1])).rows
     assert (row.audpc, row.audpc_days, row.mean_severity) == (3048.15, 42, 99.9)
 

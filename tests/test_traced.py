@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pillow_heif
 import pytest
 from faster_coco_eval.core import mask as coco_mask
 from hypothesis import given
@@ -32,7 +33,7 @@ def save(image, path, **options):
 def photo_at(path, orientation=1):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    return save(COLOURS[TRUTH], path, exif=exif)
+    return save(COLOURS[TRUTH], path, exif=exif.tobytes())
 
 
 def roles_in(folder, legend=None):
@@ -176,9 +177,10 @@ def test_a_box_stands_for_the_ellipse_inside_it(tmp_path, files):
     assert not (roles[TRUTH != LESION] == LESION).any() and find_traced(tmp_path).from_boxes
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+@pytest.mark.parametrize("suffix", ["jpg", "tif", "heic"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_tracings_land_on_the_upright_pixels(tmp_path, orientation, suffix):
+    pillow_heif.register_heif_opener()
     with Image.open(photo_at(tmp_path / f"upright/1.{suffix}", orientation)) as image:
         upright = np.asarray(ImageOps.exif_transpose(image)).astype(int)
     wanted = np.abs(upright[:, :, None] - COLOURS).sum(axis=3).argmin(axis=2)
@@ -190,6 +192,8 @@ def test_tracings_land_on_the_upright_pixels(tmp_path, orientation, suffix):
         roles = roles_in(tmp_path / "stored")
         assert ((roles > 0) == (wanted > 0)).mean() > 0.99
         assert (wanted[roles == LESION] == LESION).mean() > 0.95
+        save(COLOURS[TRUTH], tmp_path / "stored/1_mask.png")
+        assert (roles_in(tmp_path / "stored") == wanted).mean() > 0.99
 
 
 @given(st.lists(st.floats(-300, 300), min_size=4, max_size=4))
@@ -212,6 +216,15 @@ def test_a_voc_file_goes_by_its_own_name_and_the_photos_own_size(tmp_path):
     traced = find_traced(tmp_path)
     assert list(traced.tracings) == [tmp_path / "1.jpg"]
     assert traced.boxes(tmp_path / "1.jpg").xyxy.tolist() == [[90.5, 0, WIDTH, 40.25]]
+
+
+def test_run_lengths_that_are_cut_short_are_refused(tmp_path):
+    photo_at(tmp_path / "1.jpg")
+    (tmp_path / "all.json").write_text(
+        coco(lambda _: {"segmentation": {"counts": "le0T1Pi", "size": [80, 120]}})
+    )
+    with pytest.raises(LeafwiseError, match=r"all\.json cannot be read"):
+        find_traced(tmp_path)
 
 
 def test_each_faulty_tracing_fails_alone_and_untraced_photos_are_counted(tmp_path):

@@ -17,3 +17,8 @@ def listing(names: Iterable[object], most: int = 8, separator: str = ", ") -> st
     return separator.join(texts[:most]) + (
         f"{separator}... (+{len(texts) - most})" if len(texts) > most else ""
     )
+
+
+def brief(error: BaseException) -> str:
+    """A library's message, which may run to pages, on one line."""
+    return " ".join(str(error).split())[:300]

@@ -39,11 +39,13 @@ def replacing(path: Path, private: bool = False) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
-def discard_partials(folder: Path, names: str = "**/*") -> None:
-    """Those that a killed `replacing` left, of the files that the wildcard `names` matches."""
-    place, _, name = names.rpartition("/")
-    for partial in folder.glob(f"{place or '.'}/.{name}.[0-9]*.partial"):
-        partial.unlink(missing_ok=True)
+def discard_partials(finished: Iterable[Path]) -> None:
+    """What a killed run left of these files, which this one has now written."""
+    wanted = set(finished)
+    for folder in {path.parent for path in wanted}:
+        for partial in folder.glob(".*.*.partial"):
+            if folder / partial.name[1:].rsplit(".", 2)[0] in wanted:
+                partial.unlink(missing_ok=True)
 
 
 def output_path(path: PathLike, *suffixes: str, inputs: Iterable[PathLike | None] = ()) -> Path:
@@ -67,6 +69,13 @@ def require_writable(path: Path) -> None:
             path.open("ab").close()  # Excel locks the files that it has open.
     except OSError as error:
         raise LeafwiseError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def output_folder(folder: PathLike | None) -> Path | None:
+    """One that can be written in, if it was given."""
+    if folder:
+        require_writable(Path(folder, "file"))
+    return Path(folder) if folder else None
 
 
 def numbered_stem(photo: str | None, index: int, count: int) -> str:

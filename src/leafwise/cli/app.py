@@ -3,7 +3,7 @@
 import io
 import sys
 import warnings
-from collections import Counter, deque
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,19 @@ from leafwise.cli import options
 from leafwise.cli.terminal import Terminal, printable
 from leafwise.errors import LeafwiseError
 
-SOME_FAILED, NOTHING_DONE = 1, 2
+SOME_FAILED, NOTHING_DONE, INTERRUPTED = 1, 2, 130
 _BY_NAME = "A name from `leafwise recipes`, or a TOML file."
 
 
-@click.group(context_settings={"max_content_width": 110})
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # Click would exit as if some inputs had failed.
+            sys.exit(INTERRUPTED)
+
+
+@click.group(cls=_Commands, context_settings={"max_content_width": 110})
 @click.version_option(leafwise.__version__, message="leafwise %(version)s")
 def app() -> None:
     """Recognise crop disease from leaf photos. New here? Run: leafwise demo"""
@@ -39,7 +47,7 @@ def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool,
     A PATH is a photo, a cube, a folder or a wildcard.
     """
     from leafwise.cli import show
-    from leafwise.reports.tables import diagnosis_rows, table_path, write_table
+    from leafwise.reports.tables import diagnosis_rows, table_path
     from leafwise.workflows.diagnose import stream_diagnoses
 
     terminal, loaded = Terminal(given["lang"]), leafwise.load(model)
@@ -47,11 +55,8 @@ def diagnose(paths: tuple[str, ...], model: str, out: str | None, as_json: bool,
     counts: Counter[str] = Counter()
     results = show.counted(stream_diagnoses(paths, loaded, **given, progress=terminal), counts)
     shown = show.as_json(results) if as_json else show.as_table(results, names, terminal.words)
-    if table:
-        write_table(table, diagnosis_rows(shown, names))
-    else:
-        deque(shown, maxlen=0)
-    _conclude_photos(terminal, counts, table, given["explain"])
+    saved = show.shown_and_saved(shown, table, lambda own: diagnosis_rows(own, names))
+    _conclude_photos(terminal, counts, saved, given["explain"])
 
 
 @app.command()
@@ -70,7 +75,7 @@ def measure(paths: tuple[str, ...], out: str | None, as_json: bool, **given: Any
     """
     from leafwise.cli import show
     from leafwise.model.archive import open_model
-    from leafwise.reports.tables import measurement_rows, table_path, write_table
+    from leafwise.reports.tables import measurement_rows, table_path
     from leafwise.reports.verdict import box_sentences
     from leafwise.workflows.measure import stream_measurements
 
@@ -79,11 +84,10 @@ def measure(paths: tuple[str, ...], out: str | None, as_json: bool, **given: Any
     results = show.counted(stream_measurements(paths, **given, progress=terminal), counts)
     caveats = box_sentences(open_model(given["model"]).measuring, terminal.words)
     shown = show.as_json(results) if as_json else show.as_leaf_table(results, terminal.words, caveats)
-    if table:
-        write_table(table, measurement_rows(shown, given["pixels_per_mm"] is not None))
-    else:
-        deque(shown, maxlen=0)
-    _conclude_photos(terminal, counts, table, given["overlays"])
+    saved = show.shown_and_saved(
+        shown, table, lambda own: measurement_rows(own, given["pixels_per_mm"] is not None)
+    )
+    _conclude_photos(terminal, counts, saved, given["overlays"])
 
 
 @app.command()

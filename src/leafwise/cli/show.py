@@ -3,18 +3,21 @@
 import json
 import sys
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from leafwise.cli.terminal import printable
+from leafwise.cli.terminal import outliving_its_reader, printable
 from leafwise.errors import listing
 from leafwise.language import Words
 from leafwise.model.card import Card, MeasuringCard
 from leafwise.model.results import Diagnosis, Measurement
+from leafwise.reports.tables import Result, summary_rows, write_results
+from leafwise.reports.tables import Row as TableRow
 from leafwise.reports.verdict import card_sentences
 
 if TYPE_CHECKING:
@@ -25,7 +28,6 @@ if TYPE_CHECKING:
     from leafwise.workflows.list_recipes import Listed
 
 _ANSWER_WIDTH, _ANY_WIDTH = 36, 1000
-Result = TypeVar("Result", Diagnosis, Measurement)
 
 
 def show_json(value: object) -> None:
@@ -42,6 +44,17 @@ def counted(results: Iterable[Result], counts: Counter[str]) -> Iterator[Result]
     for result in results:
         counts[result.status] += 1
         yield result
+
+
+def shown_and_saved(
+    shown: Iterable[Result], table: Path | None, as_rows: Callable[[Iterable[Result]], Iterable[TableRow]]
+) -> Path | None:
+    """Takes every result. Gives the table, if it was saved."""
+    if not table:
+        deque(shown, maxlen=0)
+        return None
+    with outliving_its_reader():
+        return table if write_results(table, shown, as_rows) else None
 
 
 def as_json(results: Iterable[Result]) -> Iterator[Result]:
@@ -137,8 +150,6 @@ def show_listening(listening: "Listening", as_json: bool, words: Words) -> None:
 
 
 def show_summary(groups: Sequence["GroupSummary"], words: Words) -> None:
-    from leafwise.reports.tables import summary_rows
-
     (header, *rows), own = summary_rows(groups), len(groups[0].by)
     names = [*map(printable, header[:own]), *(words(f"column_{key}") for key in header[own:])]
     cells = [[f"{c:.2f}" if isinstance(c, float) else "" if c is None else c for c in row] for row in rows]

@@ -1,8 +1,12 @@
 """Notes and progress bars, on standard error."""
 
+import io
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from typing import TextIO
 
 from leafwise.language import Words
 from leafwise.progress import Item, Progress
@@ -14,6 +18,24 @@ _LEAST_FOR_BAR = 4
 def printable(text: object) -> str:
     """A file name must not be able to send commands to the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", str(text))
+
+
+class _Outliving(io.TextIOBase):
+    def __init__(self, output: TextIO) -> None:
+        self._output = output
+
+    def write(self, text: str) -> int:
+        try:
+            self._output.write(text)
+            self._output.flush()
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._output.fileno())
+        return len(text)
+
+
+def outliving_its_reader() -> AbstractContextManager[object]:
+    """For a job that saves its results, and so goes on when its output is piped into `head`."""
+    return nullcontext() if sys.stdout.isatty() else redirect_stdout(_Outliving(sys.stdout))
 
 
 class Terminal(Progress):

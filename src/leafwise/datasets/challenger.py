@@ -37,9 +37,10 @@ def name_classes(dataset: Dataset, table: Path) -> Dataset:
         for row in sheet:
             # The published table has a stray question mark where it once had a no-break space.
             cells = [" ".join(re.sub(r"\?(?=\s)", "", cell).split()) for cell in row if cell]
-            if len(cells) > 1 and re.fullmatch(r"[0-9]+([.,]0+)?", cells[0]):
-                number = _id(cells[0])
-                if names.setdefault(number, cells[1:]) != cells[1:]:
+            ids = [cell for cell in cells if re.fullmatch(r"[0-9]+([.,]0+)?", cell)]
+            if len(cells) > 1 and ids:
+                cells.remove(ids[0])
+                if names.setdefault(number := _id(ids[0]), cells) != cells:
                     raise LeafwiseError(f"{table} gives the id {number} two names.")
     if unnamed := [label for label in dataset.classes if _id(label) not in names]:
         raise LeafwiseError(f"{table} has no row of id and name for: {listing(unnamed)}.")

@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from leafwise.datasets.cutouts import LIST, Listed, listed_cutouts, origin
+from leafwise.datasets.cutouts import FOLDER_MARK, LIST, Listed, listed_cutouts, origin
 from leafwise.errors import LeafwiseError
-from leafwise.files import discard_partials, require_writable
+from leafwise.files import require_writable
 from leafwise.images.envi import DATA_SUFFIXES, header_for
 from leafwise.images.find import photos_under
 from leafwise.names import name_key
@@ -44,7 +44,7 @@ def earlier_cutouts(folder: Path, root: Path, names: dict[Path, str]) -> Listed:
         )
     kept, sources = (
         set(present.values()),
-        {name_key(name.replace("--", "/")): own for own, name in names.items()},
+        {name_key(name.replace(FOLDER_MARK, "/")): own for own, name in names.items()},
     )
     earlier = {came: row for came, row in listed_cutouts(folder).items() if came in kept}
     for (name, _), row in earlier.items():
@@ -54,7 +54,6 @@ def earlier_cutouts(folder: Path, root: Path, names: dict[Path, str]) -> Listed:
                 "Give them a new folder, or crop both from the folder that holds them."
             )
     require_writable(folder / LIST)
-    discard_partials(folder)
     return earlier
 
 

@@ -28,7 +28,8 @@ def sheet_facts(
         raise LeafwiseError("--sheet goes with --label COLUMN, --group COLUMN or both.")
     if not sheet:
         return {}
-    trial, index = read_sheet(Path(sheet), list(columns.values()), "none"), PhotoIndex(sources, root)
+    trial = read_sheet(Path(sheet), list(columns.values()), "none")
+    index = PhotoIndex(sources, root, (row.photo for row in trial.rows))
     facts: dict[Path, dict[int | None, Facts]] = {}
     unjoined = list(trial.incomplete)
     for row in trial.rows:

@@ -14,7 +14,7 @@ from leafwise.names import name_key
 
 LIST = "crops.csv"
 Listed = dict[tuple[str, int], dict[str, str]]
-_FOLDER_MARK = "--"
+FOLDER_MARK = "--"
 _NAME = re.compile(r"(.+)__leaf([0-9]{1,6})")
 
 
@@ -28,7 +28,7 @@ def source_names(sources: Sequence[Path], root: Path) -> dict[Path, str]:
         folders = [
             part for part in source.relative_to(root).parts[:-1] if shared and part.lower() != "capture"
         ]
-        name = _FOLDER_MARK.join(map(portable_name, [*folders, own_name(source)]))
+        name = FOLDER_MARK.join(map(portable_name, [*folders, own_name(source)]))
         taken[name_key(name)] += 1
         names[source] = name if taken[name_key(name)] == 1 else f"{name}({taken[name_key(name)]})"
     return names
@@ -41,7 +41,7 @@ def cutout_stem(source_name: str, leaf: int) -> str:
 def origin(cutout: PurePath | str) -> tuple[str, int] | None:
     """(its source, without the extension; its leaf's number)"""
     found = _NAME.fullmatch(PurePath(str(cutout).replace("\\", "/")).stem)
-    return (found[1].replace(_FOLDER_MARK, "/"), int(found[2])) if found else None
+    return (found[1].replace(FOLDER_MARK, "/"), int(found[2])) if found else None
 
 
 def listed_cutouts(folder: Path) -> Listed:

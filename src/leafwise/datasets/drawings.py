@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cache
-from os.path import commonpath
 from pathlib import Path
 
 import msgspec
@@ -40,13 +39,15 @@ def find_drawings(
     lists = [path for name in _NAME_LISTS for path in files if path.name.lower() == name]
     lists = lists or [path for name in _NAME_LISTS if (path := root.absolute().parent / name).is_file()]
 
+    shallowest: dict[Path, Path] = {}
+    for path in sorted(lists, key=lambda path: len(path.parts)):
+        shallowest |= {folder: path for folder in path.absolute().parents if folder not in shallowest}
+
     @cache
     def names_for(folder: Path) -> list[str]:
         """From the nearest list: each batch may number its classes in its own way."""
-        nearest = max(
-            lists,
-            key=lambda p: (len(Path(commonpath([p.absolute(), folder.absolute()])).parts), -len(p.parts)),
-            default=None,
+        nearest = next(
+            filter(None, map(shallowest.get, (folder.absolute(), *folder.absolute().parents))), None
         )
         return _yolo_names(nearest) if nearest else []
 

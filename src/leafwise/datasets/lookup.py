@@ -13,7 +13,8 @@ from leafwise.images.find import photos_under
 
 
 class PhotoIndex:
-    def __init__(self, photos: Iterable[Path], root: Path | None = None) -> None:
+    def __init__(self, photos: Iterable[Path], root: Path | None = None, names: Iterable[str] = ()) -> None:
+        """`names` are all that a table will ask for."""
         self._by_ending: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
         top = root.resolve().name if root else ""
         for path in photos:
@@ -23,26 +24,28 @@ class PhotoIndex:
                 for start in range(len(folders) + 1):
                     self._by_ending[(*folders[start:], last)].append(path)
         self._own_folders = {ending[0] for ending in self._by_ending if len(ending) == 2}
+        # Where the table's folders are the photos' own, `site-b/2.jpg` is not `site-a/2.jpg`.
+        self._by_folder = any(map(self._has_folder_of, names))
 
-    def has_folder_of(self, written: str) -> bool:
+    def _has_folder_of(self, written: str) -> bool:
         return any(folder in self._own_folders for folder in _parts(written)[-2:-1])
 
-    def find(self, written: str, by_folder: bool = False) -> list[Path]:
+    def find(self, written: str) -> list[Path]:
         """The photos whose paths end most like this one: tables often carry another computer's folders."""
         parts = _parts(written)
         if (name := PurePosixPath(parts[-1])).suffix in DATA_SUFFIXES:  # A cube is listed by its header.
             parts = *parts[:-1], f"{name.stem}.hdr"
         endings = [parts[start:] for start in range(len(parts))]
         # A missing `rust/1.jpg` must not become `healthy/1.jpg`.
-        if len(parts) > 1 and (by_folder or self.has_folder_of(written)):
+        if len(parts) > 1 and (self._by_folder or self._has_folder_of(written)):
             endings.pop()
         return next((self._by_ending[ending] for ending in endings if ending in self._by_ending), [])
 
 
-def attach_photos(rows: Iterable[tuple[str, Sample]], root: Path, labels: Path) -> Dataset:
+def attach_photos(rows: list[tuple[str, Sample]], root: Path, labels: Path) -> Dataset:
     """`rows` are (where in the file, a sample whose path is as the user wrote it)."""
     photos = photos_under(root)
-    index = PhotoIndex(photos, root)
+    index = PhotoIndex(photos, root, (str(row.path) for _, row in rows))
     samples: dict[Path, Sample] = {}
     missing = []
     for where, row in rows:

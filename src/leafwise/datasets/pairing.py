@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from leafwise.datasets.dataset import part_named
@@ -34,19 +35,19 @@ def split_masks(pictures: list[Path], root: Path) -> tuple[list[Path], list[Path
 
 def pair_by_name(photos: list[Path], files: Iterable[Path], root: Path) -> dict[Path, list[Path]]:
     """The files named after each photo. Folders decide only between photos of one name."""
-    by_stem: defaultdict[str, list[Path]] = defaultdict(list)
+    by_stem: defaultdict[str, dict[tuple[str, ...], list[Path]]] = defaultdict(dict)
     for photo in photos:
-        for name in {photo.stem, own_name(photo)}:
-            by_stem[name_key(name)].append(photo)
-    places = {_place(photo, root) for photo in photos}
+        for name in {name_key(photo.stem), name_key(own_name(photo))}:
+            by_stem[name].setdefault(_place(photo, root), []).append(photo)
+    places = {place for named in by_stem.values() for place in named}
     paired: defaultdict[Path, list[Path]] = defaultdict(list)
     for file in files:
         stem, place = name_key(file.stem), _place(file, root)
         ending = _MASK_ENDING.fullmatch(stem)
         bare = ending[1] if ending else re.sub(r"\.(jpe?g|png|bmp|tiff?|webp|heic)$", "", stem)
-        named = by_stem.get(stem) or by_stem.get(bare, [])
+        named = by_stem.get(stem) or by_stem.get(bare, {})
         # A stray `test/1.xml` must not label `train/1.jpg`.
-        owners = [photo for photo in named if place not in places or _place(photo, root) == place]
+        owners = named.get(place, []) if place in places else [*chain.from_iterable(named.values())]
         if len(owners) > 1:
             raise LeafwiseError(f"{file} could belong to any of {listing(owners, 3)}. Rename them apart.")
         for photo in owners:

@@ -8,9 +8,13 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from leafwise.errors import LeafwiseError, listing
 from leafwise.names import number_in
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 PHOTO_HEADER = (
     r"(?:image|img|file|photo|picture)s?[ _-]?(?:name|id|path|file)?|path|图片|图像|照片|文件名?|图片名称?"
@@ -105,11 +109,11 @@ def read_sheets(path: Path, first_cell: str) -> list[list[list[str]]]:
         if path.suffix.lower() in _SPREADSHEETS:
             _require_bounded(path)
             with CalamineWorkbook.from_path(path) as book:
-                sheets = [
-                    book.get_sheet_by_name(n, load_merged_cells=False).to_python(skip_empty_area=False)
+                merges = path.suffix.lower() != ".ods"
+                return [
+                    _rows_of(book.get_sheet_by_name(n, load_merged_cells=merges), merges)
                     for n in book.sheet_names
                 ]
-            return [[[_as_text(cell) for cell in row] for row in sheet] for sheet in sheets]
         text = read_text(path)
         edge = f"[{_DELIMITERS}]"
         cell = re.compile(rf'(^|{edge})[ "\xa0]*({first_cell})[ "\xa0]*({edge}|$)', re.IGNORECASE)
@@ -140,9 +144,18 @@ def _require_bounded(path: Path) -> None:
             row = max((int(number) for _, number in cells), default=0)
             if row * sum((ord(c) - 64) * 26**n for n, c in enumerate(column[::-1])) > _MOST_CELLS:
                 raise LeafwiseError(
-                    f"{path} reaches column {column} and row {row}, past the limit of 20 million cells. "
-                    "Delete any stray cell that lies far from the table."
+                    f"{path}, {Path(part.filename).stem}, reaches column {column} and row {row}, past the "
+                    "limit of 20 million cells. Delete any stray cell that lies far from the table."
                 )
+
+
+def _rows_of(sheet: "CalamineSheet", merges: bool) -> list[list[str]]:
+    """A cell that is merged down a column, as a plot's variety often is, holds for each of those rows."""
+    rows = [[_as_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
+    for (top, left), (bottom, _) in (merges and sheet.merged_cell_ranges) or ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _as_text(cell: object) -> str:

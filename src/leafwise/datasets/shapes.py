@@ -102,7 +102,7 @@ def read_drawings(path: Path, yolo_names: list[str]) -> Drawing | dict[str, Draw
         if isinstance(table, dict) and "images" in table and "annotations" in table:
             return _coco(msgspec.convert(table, _Coco, strict=False))
         return None
-    except (msgspec.MsgspecError, ElementTree.ParseError, ValueError, RecursionError, OverflowError) as error:
+    except (msgspec.MsgspecError, ElementTree.ParseError, ValueError, RuntimeError, OverflowError) as error:
         raise LeafwiseError(f"{path} cannot be read as an annotation: {error}.") from error
 
 

@@ -20,7 +20,7 @@ _HEADERS = {
 
 def read_table(path: Path, root: Path) -> Dataset:
     if table := read_headed(path, PHOTO_HEADER):
-        return attach_photos(_samples(table), root, path)
+        return attach_photos(list(_samples(table)), root, path)
     raise LeafwiseError(
         f"{path} has no header row. It needs a column named image (or file, 图片) and one named "
         "label (or disease, 类别)."

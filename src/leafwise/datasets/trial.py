@@ -26,7 +26,7 @@ _DATES = (
     r"days?|dai|dpi|dat|days[ _]after.*|天数|接种后天数",
 )
 _LIKE_A_DATE = r".*(?:(?<![a-z])(?:date|days?|weeks?|time)(?![a-z])|日期|时间|天数|周).*"
-_DATE_ORDERS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%Y%m%d")
+_DATE_ORDERS = ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%Y%m%d", "%d-%b-%Y", "%d-%b-%y")
 _MOST_DAYS = 10_000
 
 
@@ -100,16 +100,14 @@ def join(results: list[SavedResult], sheet: Sheet) -> tuple[list[tuple[SavedResu
     by_photo: defaultdict[Path, list[SavedResult]] = defaultdict(list)
     for result in results:
         by_photo[Path(result.path)].append(result)
-    index, unjoined = PhotoIndex(by_photo), list(sheet.incomplete)
+    index, unjoined = PhotoIndex(by_photo, None, (row.photo for row in sheet.rows)), list(sheet.incomplete)
     rows_of: defaultdict[Path, dict[int | None, SheetRow]] = defaultdict(dict)
-    # Where the sheet's folders are the results' own, `site-b/2.jpg` is not `site-a/2.jpg`.
-    by_folder = any(index.has_folder_of(row.photo) for row in sheet.rows)
     counts: defaultdict[Path, int] = defaultdict(int)
     for written, leaf in [*((row.photo, row.leaf or 0) for row in sheet.rows), *sheet.blank_leaves]:
-        for photo in index.find(written, by_folder)[:1]:
+        for photo in index.find(written)[:1]:
             counts[photo] = max(counts[photo], leaf)
     for row in sheet.rows:
-        matches = index.find(row.photo, by_folder)
+        matches = index.find(row.photo)
         if len(matches) > 1:
             raise LeafwiseError(
                 f"{row.where}: '{row.photo}' could be any of {listing(matches, 3)}. Write its folder too."
@@ -225,7 +223,7 @@ def _dates(cells: set[str], path: Path) -> dict[str, Date]:
     readings = []
     for order in _DATE_ORDERS:
         try:
-            plain = (re.sub("[/.年月]", "-", re.split("[ T日]", cell)[0]) for cell in cells)
+            plain = (re.sub("[/.年月 ]+", "-", re.split(r"[ T]+[0-9]+:|日", cell)[0]) for cell in cells)
             reading = dict(zip(cells, (datetime.strptime(text, order).date() for text in plain), strict=True))
         except ValueError:
             continue

@@ -150,9 +150,9 @@ def read_frame(path: PathLike) -> Frame:
     if cube := read_cube(path):
         return Frame((cube.shape[1], cube.shape[0]), 1)
     with _as_photo_errors(), _open(path) as image:
-        orientation = image.getexif().get(_ORIENTATION, 1)
-        # Pillow gives a TIFF's size as it is once upright.
-        is_swapped = image.format == "TIFF" and orientation in (5, 6, 7, 8)
+        # A HEIC is turned as it is opened. Its size, like a TIFF's, is given as it is once upright.
+        orientation = image.info.get("original_orientation") or image.getexif().get(_ORIENTATION, 1)
+        is_swapped = image.format in ("TIFF", "HEIF") and orientation in (5, 6, 7, 8)
         return Frame(image.size[::-1] if is_swapped else image.size, orientation)
 
 

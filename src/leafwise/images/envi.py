@@ -116,10 +116,7 @@ def open_envi(header: Path) -> Cube:
 
 
 def write_envi(cube: Cube, header: Path) -> None:
-    """Calibrated, in float32. The header comes last, so that a cube that is found is whole."""
-    with replacing(header.with_suffix(".raw")) as stream:
-        for _, chunk in cube.chunks():
-            stream.write(np.ascontiguousarray(chunk.transpose(_AXES["bil"]), "<f4").data)
+    """Calibrated, in float32."""
     fields: dict[str, object] = dict(zip(("lines", "samples", "bands"), cube.shape, strict=True))
     fields |= {"header offset": 0, "data type": 4, "interleave": "bil", "byte order": 0}
     if cube.wavelengths_nm is not None:
@@ -127,8 +124,14 @@ def write_envi(cube: Cube, header: Path) -> None:
             "wavelength units": "nm",
             "wavelength": f"{{{', '.join(map(str, cube.wavelengths_nm.tolist()))}}}",
         }
-    with replacing(header) as stream:
-        stream.write("".join(["ENVI\n", *(f"{key} = {value}\n" for key, value in fields.items())]).encode())
+    # The older header goes first and the new one comes last, so that a cube that is found is whole.
+    with replacing(header) as text, replacing(header.with_suffix(".raw")) as data:
+        text.write("".join(["ENVI\n", *(f"{key} = {value}\n" for key, value in fields.items())]).encode())
+        for _, chunk in cube.chunks():
+            data.write(np.ascontiguousarray(chunk.transpose(_AXES["bil"]), "<f4").data)
+        text.flush()
+        data.flush()
+        header.unlink(missing_ok=True)
 
 
 def _as_stored(header: Path) -> tuple[Cube, dict[str, Any]]:

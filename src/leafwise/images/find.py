@@ -1,6 +1,7 @@
 """Finding photos and cubes on disk."""
 
 import glob
+import io
 import os
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -56,6 +57,8 @@ def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
         visited.add(real)
         folders[:] = sorted((name for name in folders if not is_clutter(name)), key=natural_key)
         paths = [Path(parent, name) for name in sorted(files, key=natural_key) if not is_clutter(name)]
+        if drawings := {path.stem for path in paths if path.suffix == ".svg"}:
+            paths = [path for path in paths if not (path.stem in drawings and _is_plot(path))]
         if {"capture", "results"} & set(folders) and (captured := captured_in(Path(parent))):
             found += captured if ".hdr" in suffixes else []
             of_captures |= {Path(parent, name) for name in ("", "capture", "results", "metadata")}
@@ -63,6 +66,12 @@ def files_under(folder: Path, suffixes: Container[str]) -> list[Path]:
             paths = [path for path in paths if path.suffix.lower() not in PHOTO_SUFFIXES]
         found += [path for path in _one_for_each_cube(paths) if path.suffix.lower() in suffixes]
     return found
+
+
+def _is_plot(path: Path) -> bool:
+    """`--plots` may lie among the class folders, and must not be learnt as a disease."""
+    with path.open("rb") as stream:
+        return b"Matplotlib" in stream.read(128)
 
 
 def _one_for_each_cube(paths: list[Path]) -> list[Path]:
@@ -87,15 +96,23 @@ def _one_for_each_cube(paths: list[Path]) -> list[Path]:
     return [path for path in paths if not is_spare(path)]
 
 
-def expand(photos: Photo | Iterable[Photo]) -> list[Photo]:
+def expand(photos: Photo | Iterable[Photo] | io.IOBase) -> list[Photo]:
     """One photo or many, with folders and wildcards (which Windows shells leave to us) opened out."""
-    single = isinstance(photos, str | bytes | os.PathLike | Image.Image | Cube) or (
-        isinstance(photos, np.ndarray) and photos.ndim != 4
-    )
-    expanded: list[Photo] = []
-    for photo in [photos] if single else photos:  # type: ignore[union-attr]
-        expanded += _expand_path(os.fspath(photo)) if isinstance(photo, str | os.PathLike) else [photo]  # type: ignore[list-item]
-    return expanded
+    if isinstance(photos, str | os.PathLike):
+        return _expand_path(os.fspath(photos))
+    if isinstance(photos, io.RawIOBase | io.BufferedIOBase):
+        return [photos.read() or b""]
+    if isinstance(photos, bytes | bytearray | memoryview):
+        return [bytes(photos)]
+    if isinstance(photos, Image.Image | Cube) or (
+        isinstance(photos, np.ndarray) and photos.ndim != 4 and photos.dtype.kind not in "OU"
+    ):
+        return [photos]
+    if isinstance(photos, io.TextIOBase) or not isinstance(photos, Iterable):
+        raise LeafwiseError(
+            f"A photo is a path, bytes, a binary file, an image or an array; not {type(photos).__name__}."
+        )
+    return [photo for each in photos for photo in expand(each)]
 
 
 def _expand_path(text: str) -> list[Photo]:

@@ -16,7 +16,7 @@ from leafwise.metrics.classification import accuracy_interval, confusion_matrix,
 STATUSES: tuple[Literal["ok", "unsure", "unfamiliar"], ...] = ("ok", "unsure", "unfamiliar")
 NO_GRADE = -1
 Method = Annotated[str, msgspec.Meta(pattern="^(test|held_out|out_of_fold|validation|seen)$")]
-Source = Annotated[str, msgspec.Meta(pattern="^(classifier|area|detector|fusion)$")]
+Source = Literal["classifier", "area", "detector", "fusion"]
 
 
 class SourceScores(msgspec.Struct, frozen=True):

@@ -81,7 +81,7 @@ def names_a_model(source: PathLike) -> bool:
 
 
 def open_model(model: PathLike) -> ModelFile:
-    path = BUILTIN_PATH if model == BUILTIN else Path(model)
+    path = BUILTIN_PATH if model == BUILTIN else Path(model).absolute()
     with _opened(path) as archive:
         _require_within_limits(archive, path)
         text, checksums = _unpacked(archive, CARD), _checksums(archive)

@@ -137,7 +137,7 @@ class Fusion(msgspec.Struct, frozen=True):
 
 
 class Grading(msgspec.Struct, frozen=True):
-    source: Literal["classifier", "area", "detector", "fusion"]
+    source: Source
     accuracy: dict[Source, float]
     """Of each source, in disease and grade both, on the validation photos that chose between them."""
     edges: tuple[tuple[float, ...], ...]

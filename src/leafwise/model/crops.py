@@ -42,18 +42,22 @@ def is_healthy(label: str) -> bool:
 
 
 def classes_of_crop(classes: Sequence[ClassInfo], crop: str | None) -> Flags | None:
-    """Which classes are named `crop_...`; None when no crop is asked for."""
+    """Which classes may be this crop's; None when no crop is asked for.
+
+    In a set of one crop, `bean_rust` may lie beside plain `healthy`. So only another crop is ruled out.
+    """
     if crop is None:
         return None
-    prefixes = tuple(_prefixes(crop))
-    allowed = np.array([name_key(entry.label).startswith(prefixes) for entry in classes])
-    if not allowed.any():
+    keys, prefixes = [name_key(entry.label) for entry in classes], tuple(_prefixes(crop))
+    named = [found[1] for key in keys if (found := re.fullmatch(r"(.+?)(_healthy|_?健康)", key))]
+    any_crop = tuple(prefix for name in (*_catalogue().crops, *named) for prefix in _prefixes(name))
+    if not any(key.startswith(prefixes) for key in keys):
         crops = sorted({entry.crop for entry in classes if entry.crop})
         hint = (
             f"Its crops are: {listing(crops, 20)}." if crops else "Its labels name no crop: leave out --crop."
         )
         raise LeafwiseError(f"This model has no class for the crop '{crop}'. {hint}")
-    return allowed
+    return np.array([key.startswith(prefixes) or not key.startswith(any_crop) for key in keys])
 
 
 def match_classes(

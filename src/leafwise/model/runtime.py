@@ -7,7 +7,7 @@ import numpy as np
 import onnxruntime
 
 from leafwise.arrays import Floats, Input
-from leafwise.errors import LeafwiseError
+from leafwise.errors import LeafwiseError, brief
 
 
 class Graph:
@@ -32,9 +32,7 @@ class Graph:
         try:
             values = self._session.run(self._outputs, {"pixels": pixels[None].astype(self._kind, copy=False)})
         except Exception as error:  # ONNX Runtime's errors have no common base.
-            raise LeafwiseError(
-                f"The model's network cannot run: {' '.join(str(error).split())[:300]}"
-            ) from error
+            raise LeafwiseError(f"The model's network cannot run: {brief(error)}") from error
         if any(np.isnan(value).any() for value in values):
             raise LeafwiseError("The model's network gives values that are not numbers. It may be damaged.")
         return {name: value[0] for name, value in zip(self._outputs, values, strict=True)}

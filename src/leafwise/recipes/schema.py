@@ -12,6 +12,7 @@ NotNegative = Annotated[float, Meta(ge=0, le=1e6)]
 Views = Annotated[int, Meta(ge=1, le=32)]
 BatchSize = Annotated[int, Meta(ge=2, le=4096)]
 Activation = Literal["none", "sigmoid", "relu", "glu"]
+CHANGES = "dilation", "activation", "lossless", "excitation"
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,8 +44,8 @@ class Network(Section, frozen=True):
     @property
     def changes(self) -> dict[str, Any]:
         """The settings that alter the backbone's layers, where they are not as it was published."""
-        names, plain = ("dilation", "activation", "lossless", "excitation"), Network()
-        return {name: getattr(self, name) for name in names if getattr(self, name) != getattr(plain, name)}
+        plain = Network()
+        return {name: getattr(self, name) for name in CHANGES if getattr(self, name) != getattr(plain, name)}
 
 
 class Bands(Section, frozen=True):

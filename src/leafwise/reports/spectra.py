@@ -1,5 +1,7 @@
 """For a model of cubes: each class's mean spectrum, and which wavelengths the model leans on."""
 
+from itertools import count
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
@@ -43,9 +45,8 @@ def spectral_evidence(evidence: Evidence, spectrum: Spectrum) -> tuple[Ints, Flo
     A region is taken away by shifting each leaf's spectrum there to the mean of all leaves.
     """
     model, scored, at = evidence.model, evidence.scored, np.array(spectrum.wavelengths_nm)
-    turns = np.argsort(
-        [np.count_nonzero(scored.true[:n] == own) for n, own in enumerate(scored.true)], kind="stable"
-    )
+    counters = [count() for _ in model.classes]
+    turns = np.argsort([next(counters[label]) for label in scored.true], kind="stable")
     some = scored.where(turns[: max(_MOST_CUBES, len(model.classes))])
     leaf, paths = (
         Graph(mean_spectrum_graph(model.card.framing.shape)),

@@ -2,10 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, TypeVar
 
 from leafwise.files import PathLike, output_path, replacing, require_writable
 from leafwise.model.results import Diagnosis, Measurement
@@ -14,8 +14,13 @@ if TYPE_CHECKING:
     from leafwise.severity.summary import GroupSummary
 
 Row = Sequence[str | float | None]
+Result = TypeVar("Result", Diagnosis, Measurement)
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class _AllFailedError(Exception):
+    pass
 
 
 def table_path(out: PathLike | None, *inputs: PathLike | None) -> Path | None:
@@ -32,12 +37,42 @@ def write_table(path: Path, rows: Iterable[Row]) -> None:
         write_rows(stream, path.suffix.lower(), rows)
 
 
+def write_results(
+    path: Path, results: Iterable[Result], as_rows: Callable[[Iterable[Result]], Iterable[Row]]
+) -> bool:
+    """Gives whether it did: if every photo fails, as after a typing slip, an older table stays."""
+
+    def watched() -> Iterator[Result]:
+        statuses = set()
+        for result in results:
+            statuses.add(result.status)
+            yield result
+        if statuses == {"error"} and path.exists():
+            raise _AllFailedError
+
+    try:
+        write_table(path, as_rows(watched()))
+    except _AllFailedError:
+        return False
+    return True
+
+
 def write_rows(stream: BinaryIO, suffix: str, rows: Iterable[Row]) -> None:
     if suffix == ".xlsx":
-        import xlsxwriter
+        stream.write(_workbook(rows))
+    else:
+        # Without the byte order mark, Excel reads UTF-8 in the local code page.
+        text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
+        csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+        text.detach()
 
-        options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
-        with xlsxwriter.Workbook(stream, options) as book:
+
+def _workbook(rows: Iterable[Row]) -> bytes:
+    import xlsxwriter
+
+    options = {"constant_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    try:
+        with xlsxwriter.Workbook(packed := io.BytesIO(), options) as book:
             sheet = book.add_worksheet()
             for number, row in enumerate(rows):
                 for column, cell in enumerate(row):
@@ -46,11 +81,9 @@ def write_rows(stream: BinaryIO, suffix: str, rows: Iterable[Row]) -> None:
                         sheet.write_string(number, column, cell.encode(errors="replace").decode())
                     else:
                         sheet.write(number, column, cell)
-    else:
-        # Without the byte order mark, Excel reads UTF-8 in the local code page.
-        text = io.TextIOWrapper(stream, "utf-8-sig", errors="replace", newline="")
-        csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
-        text.detach()
+    except xlsxwriter.exceptions.FileCreateError as error:  # Of its temporary files.
+        raise error.args[0] from error
+    return packed.getvalue()
 
 
 def diagnosis_rows(results: Iterable[Diagnosis], names: Mapping[str, str]) -> Iterator[Row]:

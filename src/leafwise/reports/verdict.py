@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from leafwise.errors import listing
 from leafwise.language import Words
 from leafwise.metrics.agreement import MeasuringScores
-from leafwise.metrics.scores import Scores
+from leafwise.metrics.scores import Scores, Source
 from leafwise.model.card import Card, Measuring, MeasuringCard
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def grading_sentence(card: Card, words: Words) -> str:
     )
 
 
-def _by_source(shares: Mapping[str, float], words: Words) -> str:
+def _by_source(shares: Mapping[Source, float], words: Words) -> str:
     return ", ".join(f"{words(f'source_{name}')} {share:.1%}" for name, share in shares.items())
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from leafwise import __version__
 from leafwise.datasets.survey import Survey
-from leafwise.errors import LeafwiseError
+from leafwise.errors import LeafwiseError, brief
 from leafwise.extras import require_extra
 from leafwise.parallel import core_count
 from leafwise.progress import Progress
@@ -83,7 +83,7 @@ def _result(future: Any) -> Outcome | Failure:
     except TimeoutError:
         raise
     except Exception as error:
-        return Failure(f"On the cluster: {type(error).__name__}: {' '.join(str(error).split())[:300]}")
+        return Failure(f"On the cluster: {type(error).__name__}: {brief(error)}")
 
 
 def _work(packed_run: bytes, packed_survey: bytes, version: str) -> Outcome | Failure:

@@ -53,13 +53,17 @@ class Failure(msgspec.Struct, frozen=True):
     message: str
 
 
+def outcome_path(folder: Path, key: str) -> Path:
+    return folder / f"{key}.json"
+
+
 def kept_outcome(folder: Path, key: str, kind: type[Kept]) -> Kept | None:
     try:
-        return msgspec.json.decode((folder / f"{key}.json").read_bytes(), type=kind)
+        return msgspec.json.decode(outcome_path(folder, key).read_bytes(), type=kind)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
 
 
 def keep_outcome(folder: Path, key: str, outcome: msgspec.Struct) -> None:
-    with replacing(folder / f"{key}.json") as stream:
+    with replacing(outcome_path(folder, key)) as stream:
         stream.write(msgspec.json.encode(outcome))

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from typing import Self
 
 from leafwise.datasets.survey import Survey, file_digest
-from leafwise.errors import LeafwiseError, PhotoError
+from leafwise.errors import LeafwiseError, PhotoError, brief
 from leafwise.images.store import PixelStore
 from leafwise.model.cost import network_cost
 from leafwise.model.runtime import Graph
@@ -28,7 +28,7 @@ class Runner:
         except LeafwiseError as error:
             return Failure(str(error))
         except Exception as error:  # Out of memory, or a backbone that breaks: the other runs go on.
-            return Failure(f"{type(error).__name__}: {' '.join(str(error).split())[:300]}")
+            return Failure(f"{type(error).__name__}: {brief(error)}")
 
     def __enter__(self) -> Self:
         return self

@@ -78,7 +78,9 @@ def variants_of(
     """(the rows, the names of those left out). `settings` yield only to what a row itself varies."""
     if folds is not None and not 2 <= folds <= MOST_FOLDS:
         raise LeafwiseError(f"--folds must be from 2 to {MOST_FOLDS}.")
-    if empty := [key for key, values in grid.items() if isinstance(values, str) or not len(values)]:
+    if empty := [
+        key for key, values in grid.items() if isinstance(values, str | int | float) or not len(values)
+    ]:
         raise LeafwiseError(f"--grid {empty[0]}: give a list of values, as in {empty[0]}=a,b.")
     variants: list[Variant] = []
     left_out, recipes = [], []

@@ -14,7 +14,7 @@ from torch.nn.functional import one_hot
 from torchvision.ops import generalized_box_iou_loss
 
 from leafwise.arrays import Floats, Ints, Pixels
-from leafwise.errors import LeafwiseError
+from leafwise.errors import LeafwiseError, brief
 from leafwise.model.archive import DETECTOR_WEIGHTS, WEIGHTS, ModelFile, damaged
 from leafwise.networks.csp import FocusCSP
 from leafwise.networks.detector import ANCHORS, Detector, decoded
@@ -121,7 +121,7 @@ def starting_detector(how: Boxing, labels: int, start: Start) -> Detector:
             timm.models.load_checkpoint(body, str(source))
         detector = Detector(body, labels, how.finest)
     except Exception as error:  # Unpicklers, shape checks and architectures each have their own.
-        cause = " ".join(str(error).split())[:200]
+        cause = brief(error)
         raise LeafwiseError(
             f"Cannot build a detector on {how.backbone} from {start.name}: {cause}"
         ) from error

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from leafwise.arrays import Ints, Pixels
-from leafwise.errors import LeafwiseError
+from leafwise.errors import LeafwiseError, brief
 from leafwise.model.archive import SEGMENTER_WEIGHTS, ModelFile, damaged
 from leafwise.networks.fast_parts import fast_parts, freeze
 from leafwise.networks.pyramid import Pyramid
@@ -82,7 +82,7 @@ def starting_pyramid(backbone: str, start: Start) -> Pyramid:
         pyramid = Pyramid(timm.create_model(backbone, **options))
     except Exception as error:  # Unpicklers, shape checks and architectures each have their own.
         raise LeafwiseError(
-            f"Cannot build a segmenter on {backbone} from {start.name}: {' '.join(str(error).split())[:200]} "
+            f"Cannot build a segmenter on {backbone} from {start.name}: {brief(error)} "
             "(It takes a MobileNet or an EfficientNet.)"
         ) from error
     if isinstance(source, ModelFile):

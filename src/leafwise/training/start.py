@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from leafwise.model.seen import Seen
 from leafwise.progress import Progress
 from leafwise.recipes.backbones import HOG, source_name
 from leafwise.recipes.load import as_text
-from leafwise.recipes.schema import GradientStage, Network, Recipe
+from leafwise.recipes.schema import CHANGES, GradientStage, Network, Recipe
 from leafwise.training.bands import has_cubes, spectrum_for
 from leafwise.training.photos import input_shape
 
@@ -141,7 +142,8 @@ def _from_model(recipe: Recipe, model: ModelFile, name: str) -> tuple[Recipe, St
             f"To run the recipe on that backbone, add --set backbone={backbone}."
         )
     try:
-        built = msgspec.convert(model.card.recipe.get("network", {}), Network)
+        recorded = msgspec.convert(model.card.recipe.get("network", {}), dict[str, Any])
+        built = msgspec.convert({key: recorded[key] for key in CHANGES if key in recorded}, Network)
     except msgspec.ValidationError as error:
         raise damaged(model.path, error) from error
     if built.changes and wanted.changes and wanted.changes != built.changes:

@@ -10,7 +10,7 @@ import timm
 import torch
 from torch import nn
 
-from leafwise.errors import LeafwiseError
+from leafwise.errors import LeafwiseError, brief
 from leafwise.model.archive import WEIGHTS, ModelFile, damaged
 from leafwise.networks.backbone import Backbone
 from leafwise.networks.dilated import change_last_blocks
@@ -49,7 +49,7 @@ def build_backbone(name: str, input_hw: tuple[int, int], file: Path | None) -> B
         return Backbone(body, input_hw)
     except Exception as error:  # Unpicklers, shape checks and architectures each have their own.
         weights = f" with the weights in {file}" if file else ""
-        cause = " ".join(str(error).split())[:200]
+        cause = brief(error)
         raise LeafwiseError(
             f"Cannot build {name}{weights} for {input_hw[1]}x{input_hw[0]} input: {cause} "
             "(--set backbone=NAME and --set size=N choose these.)"

@@ -13,7 +13,7 @@ from leafwise.datasets.read import read_dataset
 from leafwise.datasets.survey import survey_photos
 from leafwise.datasets.traced import Traced, read_traced
 from leafwise.errors import LeafwiseError, listing
-from leafwise.files import PathLike, discard_partials, output_path, require_writable
+from leafwise.files import PathLike, discard_partials, output_folder, output_path, require_writable
 from leafwise.language import Words
 from leafwise.model import matcher
 from leafwise.model.archive import ModelFile, names_a_model, open_model
@@ -24,7 +24,7 @@ from leafwise.reports.verdict import finding_sentences
 from leafwise.studies.answers import Answers
 from leafwise.studies.cluster import connected, run_on_cluster
 from leafwise.studies.estimate import estimate_seconds
-from leafwise.studies.outcome import Failure, Outcome, keep_outcome, kept_outcome
+from leafwise.studies.outcome import Failure, Outcome, keep_outcome, kept_outcome, outcome_path
 from leafwise.studies.plan import Planner, Run
 from leafwise.studies.regrade import Regrader
 from leafwise.studies.runner import Runner
@@ -61,16 +61,14 @@ def compare(
     progress: Progress = SILENT,
 ) -> list[Row]:
     """Write the table into the folder `out`, and give its rows. With `estimate`, stop at the time needed."""
-    folder, words = Path(out), Words(lang)
+    folder, words, plots = Path(out), Words(lang), output_folder(plots)
     require_seed(seed)
     dataset = read_dataset(data, labels, class_names, classes)
     recipes = recipes if study or recipes else default_recipe(dataset, progress)
     variants = _variants(study, recipes, grid or {}, settings or {}, folds, start, progress)
     dataset.require_trainable()
     source = _lesions(lesions, legend, dataset, variants, progress)
-    discard_partials(folder, "runs/*")
     for name in STUDY_FILES:
-        discard_partials(folder, name)
         require_writable(output_path(folder / name, Path(name).suffix, inputs=(labels, class_names)))
 
     with connected(cluster) if cluster else nullcontext() as client:
@@ -139,11 +137,14 @@ def compare(
         planner.groups,
         splits,
         found,
-        Path(plots) if plots else None,
+        plots,
         words,
         progress,
     )
-    progress.note("saved", path=listing(folder / name for name in STUDY_FILES))
+    saved = [folder / name for name in STUDY_FILES]
+    discard_partials([*saved, *(outcome_path(folder / "runs", key) for key in runs)])
+    discard_partials(path for run in runs.values() for path in run.resumes)
+    progress.note("saved", path=listing(saved))
     return [result.row for table in tables for result in table]
 
 

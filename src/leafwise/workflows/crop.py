@@ -16,7 +16,7 @@ from leafwise.datasets.pairing import class_folders
 from leafwise.datasets.raster import drawn_boxes
 from leafwise.datasets.shapes import Drawing
 from leafwise.errors import LeafwiseError, PhotoError, listing
-from leafwise.files import PathLike, portable_folder, replacing
+from leafwise.files import PathLike, discard_partials, portable_folder, replacing
 from leafwise.images.cube import Cube
 from leafwise.images.decode import FULL_SIZE, is_cube, read_cube, read_frame, read_picture, untagged
 from leafwise.images.envi import write_envi
@@ -77,6 +77,8 @@ def crop(
 
     made = [*chain.from_iterable(progress.track(ordered_map(cut, sources), "step_cropping", len(sources)))]
     write_table(folder / LIST, list_rows(made, earlier, folder))
+    written = [folder / LIST, *(Path(one.path) for one in made if one.path)]
+    discard_partials([*written, *(path.with_suffix(".raw") for path in written if path.suffix == ".hdr")])
     if stale := stale_cutouts(made, folder):
         progress.note("note_stale_crops", count=len(stale), names=listing(stale, 3))
     return made

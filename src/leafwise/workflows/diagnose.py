@@ -1,6 +1,7 @@
 """`diagnose`: the disease on each photo."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from leafwise.errors import LeafwiseError
@@ -13,7 +14,7 @@ from leafwise.model.classifier import Look, Looked, Model, ModelLike, load
 from leafwise.model.results import Diagnosis
 from leafwise.parallel import ordered_map
 from leafwise.progress import SILENT, Progress
-from leafwise.reports.tables import diagnosis_rows, table_path, write_table
+from leafwise.reports.tables import diagnosis_rows, table_path, write_results
 
 _HEAT_MAP_SIDE = 512
 
@@ -33,7 +34,7 @@ def diagnose(
     loaded, table = load(model), table_path(out)
     results = list(stream_diagnoses(photos, loaded, crop, together, explain, lang, progress))
     if table:
-        write_table(table, diagnosis_rows(results, loaded.common_names(Words(lang).lang)))
+        write_results(table, results, partial(diagnosis_rows, names=loaded.common_names(Words(lang).lang)))
     return results
 
 

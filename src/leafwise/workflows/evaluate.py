@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -16,7 +15,7 @@ from leafwise.datasets.read import read_dataset
 from leafwise.datasets.survey import survey_photos
 from leafwise.datasets.traced import find_traced, read_traced
 from leafwise.errors import LeafwiseError, listing
-from leafwise.files import PathLike, output_path, require_writable
+from leafwise.files import PathLike, output_folder, output_path, require_writable
 from leafwise.images.hardships import HARDSHIPS
 from leafwise.language import Words
 from leafwise.metrics.agreement import MeasuringScores
@@ -55,7 +54,7 @@ def evaluate(
     `crop` completes the class names, and, with `limit_to_crop`, also limits the answers as in `diagnose`.
     Traced photos score how well the model measures.
     """
-    words, loaded = Words(lang), load(model)
+    words, loaded, plots = Words(lang), load(model), output_folder(plots)
     page, table = output_path(report, ".html") if report else None, table_path(out, labels, class_names)
     if page:
         require_writable(page)
@@ -64,9 +63,7 @@ def evaluate(
         if traced:
             from leafwise.workflows.evaluate_measuring import evaluate_measuring
 
-            return evaluate_measuring(
-                loaded, traced, page, Path(plots) if plots else None, table, words, progress
-            )
+            return evaluate_measuring(loaded, traced, page, plots, table, words, progress)
     card, allowed = loaded.card, classes_of_crop(loaded.card.classes, crop if limit_to_crop else None)
     dataset = read_dataset(data, labels, class_names, classes)
     part, to_test = dataset.part_to_test()
@@ -131,7 +128,7 @@ def evaluate(
         from leafwise.reports.model_report import write_report
 
         evidence = Evidence(loaded, dataset.samples, scores, scored)
-        write_report(evidence, page, Path(plots) if plots else None, words, progress)
+        write_report(evidence, page, plots, words, progress)
     for saved in filter(None, (page, table, plots)):
         progress.note("saved", path=saved)
     return scores

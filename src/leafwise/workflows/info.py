@@ -6,4 +6,7 @@ from leafwise.model.card import Card, MeasuringCard
 
 
 def info(model: PathLike = BUILTIN) -> Card | MeasuringCard:
-    return open_model(model).whole_card
+    file = open_model(model)
+    for member in file.checksums:
+        file.read(member)  # A damaged file must not show a sound card.
+    return file.whole_card

@@ -15,7 +15,7 @@ from leafwise.model.classifier import Model, ModelLike
 from leafwise.model.measurer import Measured, Measurer
 from leafwise.model.results import Measurement
 from leafwise.progress import SILENT, Progress
-from leafwise.reports.tables import measurement_rows, table_path, write_table
+from leafwise.reports.tables import measurement_rows, table_path, write_results
 from leafwise.severity.scales import Scale
 
 
@@ -35,7 +35,7 @@ def measure(
     table = table_path(out, None if isinstance(scale, Scale) else scale)
     results = list(stream_measurements(photos, model, scale, pixels_per_mm, leaves, overlays, lang, progress))
     if table:
-        write_table(table, measurement_rows(results, pixels_per_mm is not None))
+        write_results(table, results, partial(measurement_rows, in_mm=pixels_per_mm is not None))
     return results
 
 

@@ -48,7 +48,7 @@ def summarize(
     date: str | None = None,
     scale: ScaleLike = None,
     top_grade: float | None = None,
-    resistance: str | None = None,
+    resistance: Sequence[float] | str | None = None,
     resistance_by: str = "percent",
     out: PathLike | None = None,
     lang: str | None = None,
@@ -162,7 +162,8 @@ def _observed(result: SavedResult, row: SheetRow, scale: Scale | None) -> Observ
     return Observation(row.group, replicate, row.date, diseased, result.percent, number, *sizes)
 
 
-def _resistance_scale(text: str, figure: str) -> Scale:
+def _resistance_scale(given: Sequence[float] | str, figure: str) -> Scale:
+    text = given if isinstance(given, str) else ",".join(map(str, given))
     if figure not in RESISTANCE_BY:
         raise LeafwiseError(f"--resistance-by must be one of {listing(RESISTANCE_BY)}.")
     if "=" in text:

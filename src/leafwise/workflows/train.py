@@ -1,14 +1,12 @@
 """`train`: labelled photos into one model file, with its report beside it."""
 
-import glob
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from leafwise.datasets.findings import Findings
 from leafwise.datasets.read import read_dataset
 from leafwise.datasets.traced import find_traced
 from leafwise.errors import LeafwiseError, listing
-from leafwise.files import PathLike, discard_partials, output_path, require_writable
+from leafwise.files import PathLike, discard_partials, output_folder, output_path, require_writable
 from leafwise.language import Words
 from leafwise.model.archive import SUFFIX, write_model
 from leafwise.model.card import Card, MeasuringCard
@@ -51,9 +49,8 @@ def train(
 
     Traced photos as `data` give a model that measures; as `lesions`, they add that to a classifier.
     """
-    path, words, plots = output_path(out, SUFFIX), Words(lang), Path(plots) if plots else None
+    path, words, plots = output_path(out, SUFFIX), Words(lang), output_folder(plots)
     require_seed(seed)
-    discard_partials(path.parent, f"{glob.escape(path.stem)}.*")
     if not (labels or classes or class_names or lesions) and (traced := find_traced(data, legend)):
         return train_measuring(
             traced, path, recipe or "default", settings or {}, start, seed, plots, words, progress
@@ -106,5 +103,6 @@ def train(
     if isinstance(measuring, TracedTraining) and isinstance(part, TrainedPart):
         measuring.conclude(part, plots)
     resumes.remove()
+    discard_partials([path, *outputs, *resumes])
     progress.note("saved", path=listing([path, *outputs]))
     return done.card

@@ -10,7 +10,7 @@ import numpy as np
 from leafwise import __version__
 from leafwise.datasets.traced import Traced, read_traced
 from leafwise.errors import listing
-from leafwise.files import PathLike, require_writable
+from leafwise.files import PathLike, discard_partials, require_writable
 from leafwise.language import Words
 from leafwise.model.archive import names_a_model, open_model, write_model
 from leafwise.model.card import MeasuringCard
@@ -49,6 +49,7 @@ class TracedTraining:
         write_table(self.outputs[1], evidence.rows(done.survey.leaves.tolist(), done.parts))
         write_measuring_report(evidence, self.outputs[0], plots, self.words, progress)
         self.job.resume.unlink(missing_ok=True)
+        discard_partials([self.model, *self.outputs, self.job.resume])
 
 
 def train_measuring(
