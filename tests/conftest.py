@@ -20,7 +20,7 @@ from leafwise.model.archive import CLASSIFIER_MEMBERS, open_model, write_model
 from leafwise.model.card import ClassInfo
 
 # Two test processes share the cores, and must not spin on them.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ |= {"OMP_WAIT_POLICY": "PASSIVE", "OMP_NUM_THREADS": "1"}
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

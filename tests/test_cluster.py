@@ -14,9 +14,10 @@ import pytest
 
 import leafwise
 from leafwise import LeafwiseError
+from leafwise.extras import has_extra
+from leafwise.parallel import core_count
 from leafwise.progress import Progress
 from leafwise.studies import cluster
-from leafwise.training.start import has_torch
 
 pytestmark = pytest.mark.skipif(not find_spec("distributed"), reason="needs the cluster extra")
 TIMES = ("training_seconds", "milliseconds_per_photo")
@@ -64,7 +65,20 @@ def dask(tmp_path):
         yield json.loads(file.read_text())["address"], workers
 
 
-def test_a_study_that_loses_a_worker_gives_the_same_table(leaves, tmp_path, dask, monkeypatch):
+@pytest.fixture
+def every_core():
+    """As the workers use: sums differ with the number of threads."""
+    if not has_extra("train"):
+        yield
+        return
+    from leafwise.training.device import use_threads
+
+    use_threads(core_count())
+    yield
+    use_threads(1)
+
+
+def test_a_study_that_loses_a_worker_gives_the_same_table(leaves, tmp_path, dask, every_core, monkeypatch):
     address, workers = dask
     killed = []
 
@@ -87,7 +101,7 @@ def test_a_study_that_loses_a_worker_gives_the_same_table(leaves, tmp_path, dask
         settings = { size = 64, epochs = 1, views = 1 }
         [[experiments]]
         rows = [{ recipe = "quick" }, { recipe = "hog-svm" }, %s]
-        """.replace("%s", '{ recipe = "default", start = "builtin" }' * has_torch())
+        """.replace("%s", '{ recipe = "default", start = "builtin" }' * has_extra("train"))
     )
     with cluster.connected(address) as client:
         client.wait_for_workers(2, 60)

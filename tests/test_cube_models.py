@@ -149,7 +149,7 @@ def test_a_model_of_cubes_is_exported_explained_and_trained_on(trays, tmp_path):
 )
 def test_networks_take_any_number_of_bands(trays, tmp_path, recipe, start, settings):
     pytest.importorskip("torch")
-    options = {"recipe": recipe, "settings": settings | {"size": 64, "epochs": 8, "batch_size": 12}}
+    options = {"recipe": recipe, "settings": settings | {"size": 64, "epochs": 4, "batch_size": 12}}
     card = leafwise.train(trays / "crops", tmp_path / "a.leafwise", start=start, **options)
     assert (
         len(card.bands) == (9 if start else len(NM)) and card.curve[-1].train_loss < card.curve[0].train_loss

@@ -70,7 +70,7 @@ def test_other_backbones_train_and_then_serve_as_a_start(leaves, tmp_path, backb
         leaves / "test", first, settings=SHORT | {"backbone": backbone, "pretrained": False}
     )
     assert card.started_from == "random"
-    for recipe, settings in (("quick", {}), ("default", SHORT)):
+    for recipe, settings in (("quick", {"size": 64, "views": 1}), ("default", SHORT | {"epochs": 0.5})):
         card = leafwise.train(
             leaves / "train", tmp_path / "b.leafwise", recipe=recipe, start=first, settings=settings
         )

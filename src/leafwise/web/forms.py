@@ -54,6 +54,13 @@ async def parsed(
         nonlocal ending
         message = await request.receive()
         ending = (ending + message.get("body", b"")[-_ENDING_BYTES:])[-_ENDING_BYTES:]
+        # The parser drops an unfinished last file without a word.
+        if (
+            message["type"] == "http.request"
+            and not message.get("more_body")
+            and not ending.rstrip().endswith(b"--")
+        ):
+            raise HTTPException(400, "Send the photos as multipart files, and end with the closing boundary.")
         return message
 
     try:
@@ -67,9 +74,6 @@ async def parsed(
             raise HTTPException(
                 400, "Send the photos as multipart files with names, in fields named `files`."
             )
-        # The parser drops an unfinished last file without a word.
-        if not ending.rstrip().endswith(b"--"):
-            raise HTTPException(400, "The multipart body lacks its closing boundary.")
         try:
             fields = msgspec.convert(
                 {k: v for k, v in texts.items() if k not in ("files", "token")}, kind, strict=False
