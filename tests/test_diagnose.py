@@ -1,5 +1,6 @@
 import io
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image
 
 import leafwise
+from leafwise.images.decode import read_picture
 from leafwise.model.card import ClassInfo
 from leafwise.model.crops import classes_of_crop, is_healthy
 from leafwise.model.verdict import OK, UNFAMILIAR, UNSURE, judge, pool
@@ -132,3 +134,18 @@ def test_a_crop_rules_out_only_other_crops():
         "rice_blast",
     ]
     assert classes_of_crop([*map(ClassInfo, labels)], "bean").tolist() == [True] * 3 + [False] * 4
+
+
+def test_a_batch_gives_what_each_photo_gives_alone(leaves):
+    model, photos = (
+        leafwise.load(Path(__file__).with_name("formats") / "1/classifier.leafwise"),
+        sorted(leaves.glob("train/*/*")),
+    )
+    # Small ones are glanced at, large ones are not, and some are no photos.
+    photos = [
+        [read_picture(path, 256).resize((64, 64)), path, b"x"][n % 7 // 3] for n, path in enumerate(photos)
+    ]
+    for batched, photo in zip(model.diagnose(photos), photos, strict=True):
+        (alone,) = model.diagnose(photo)
+        assert (batched.status, batched.label, batched.path) == (alone.status, alone.label, alone.path)
+        assert batched.confidence == pytest.approx(alone.confidence, abs=1e-4)

@@ -209,6 +209,8 @@ def fit(picture: Image.Image, size_hw: tuple[int, int]) -> Pixels:
 def fitted(picture: Image.Image, size_hw: tuple[int, int]) -> Image.Image:
     if lies_across(picture, size_hw):
         picture = picture.transpose(Image.Transpose.ROTATE_90)
+    if picture.size == size_hw[::-1]:
+        return picture
     return picture.resize(size_hw[::-1], Image.Resampling.BILINEAR, reducing_gap=3)
 
 

@@ -1,10 +1,10 @@
 """A loaded model, which diagnoses and measures photos."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -14,8 +14,6 @@ from leafwise.errors import LeafwiseError, PhotoError
 from leafwise.files import PathLike
 from leafwise.images.decode import (
     Photo,
-    fitted,
-    halved,
     path_of,
     read_picture,
     require_true_colour,
@@ -27,19 +25,21 @@ from leafwise.metrics.scores import NO_GRADE, STATUSES
 from leafwise.model.archive import BUILTIN, GRAPH, ModelFile, damaged, open_model
 from leafwise.model.card import Card, ClassInfo
 from leafwise.model.crops import classes_of_crop, describe, is_healthy
+from leafwise.model.glance import View, outputs_for
 from leafwise.model.grading import Voting, by_source, main_disease
 from leafwise.model.results import Candidate, Diagnosis, Lesion, Measurement
 from leafwise.model.runtime import Graph
 from leafwise.model.verdict import OK, Outputs, Verdict, grade_table, judge, pool
 from leafwise.names import ANY_LESION
-from leafwise.parallel import ordered_map
+from leafwise.parallel import core_count, ordered_map
 
 if TYPE_CHECKING:
     from leafwise.datasets.scale_table import ScaleLike
     from leafwise.model.measurer import Measurer
     from leafwise.severity.leaf_map import LeafMap
 
-_CANDIDATES = 5
+_CANDIDATES, _BATCH = 5, 8
+Seen = TypeVar("Seen")
 
 
 class Look(NamedTuple):
@@ -118,16 +118,10 @@ class Model:
 
     def look_at(self, picture: Image.Image) -> Outputs:
         """The outputs that a diagnosis rests on."""
-        framing = self.card.framing
-        if framing.spectrum:
-            return self.graph(framing(picture))
-        view = fitted(framing.part(picture), framing.input_hw)
-        # A larger photo has finer spots to lose, and takes longer to decode than to look at properly.
-        if self.card.glance is not None and max(picture.size) <= max(view.size):
-            glance = self.graph(halved(view))
-            if judge(glance, self.card.glance, self._grades).status == OK:
-                return glance
-        return self.graph(np.asarray(view))
+        return outputs_for([View.of(picture, self.card)], self.graph, self._is_clear)[0]
+
+    def _is_clear(self, glance: Outputs) -> bool:
+        return judge(glance, self.card.glance or 0, self._grades).status == OK
 
     def examine(self, picture: Image.Image) -> Look:
         """`look_at`, with the severity where the model measures as it diagnoses."""
@@ -176,9 +170,7 @@ class Model:
         lang: str | None = None,
     ) -> Iterator[Diagnosis]:
         """`diagnose`, giving each result as soon as it is ready."""
-        return self.answers(
-            ordered_map(self.look, expand(photos)), self.classes_of(crop), Words(lang), together
-        )
+        return self.answers(self.looks(expand(photos)), self.classes_of(crop), Words(lang), together)
 
     def measure(
         self,
@@ -194,14 +186,36 @@ class Model:
 
     def look(self, photo: Photo, to_draw: bool = False) -> Looked:
         """Unless `to_draw`, it keeps no pixels."""
-        path = path_of(photo)
-        try:
+
+        def look(own: Photo) -> Look:
             if self.classifies and self.card.spectrum and not self.measures:  # It needs no rendering.
-                return path, Look(self.graph(self.card.framing.read(photo)))
-            look = self.examine(read_picture(photo, self.at_least))
-            return path, look if to_draw else look._replace(measured=None)
-        except PhotoError as error:
-            return path, PhotoError(str(error))  # A fresh one, without the decoder's frames and pixels.
+                return Look(self.graph(self.card.framing.read(own)))
+            seen = self.examine(read_picture(own, self.at_least))
+            return seen if to_draw else seen._replace(measured=None)
+
+        return path_of(photo), _or_error(look, photo)
+
+    def looks(self, photos: Sequence[Photo]) -> Iterator[Looked]:
+        """`look` at each, on every core."""
+        if self.measures or not self.classifies or self.card.spectrum:
+            return ordered_map(self.look, photos)
+        size = min(_BATCH, max(1, len(photos) // (4 * core_count())))
+        batches = (photos[first : first + size] for first in range(0, len(photos), size))
+        return chain.from_iterable(ordered_map(self._look_at_batch, batches))
+
+    def _look_at_batch(self, photos: Sequence[Photo]) -> list[Looked]:
+        """All are decoded before any is run, so that each kind of work finds its data in the cache."""
+        views = [
+            _or_error(lambda own: View.of(read_picture(own, self.at_least), self.card), photo)
+            for photo in photos
+        ]
+        outputs = iter(
+            outputs_for([view for view in views if isinstance(view, View)], self.graph, self._is_clear)
+        )
+        return [
+            (path_of(photo), Look(next(outputs)) if isinstance(view, View) else view)
+            for photo, view in zip(photos, views, strict=True)
+        ]
 
     def answers(
         self, looks: Iterable[Looked], allowed: Flags | None, words: Words, together: bool
@@ -264,6 +278,13 @@ class Model:
             look = Look(pooled, round(float(np.mean(percents)), 3) if percents else None)
             yield replace(self.describe(paths[0], look, allowed, words), paths=tuple(paths), heat=None)
         yield from failures
+
+
+def _or_error(look: Callable[[Photo], Seen], photo: Photo) -> Seen | PhotoError:
+    try:
+        return look(photo)
+    except PhotoError as error:
+        return PhotoError(str(error))  # A fresh one, without the decoder's frames and pixels.
 
 
 ModelLike = PathLike | Model

@@ -1,6 +1,7 @@
 """Running a graph on ONNX Runtime."""
 
 import time
+from collections.abc import Sequence
 from statistics import median
 
 import numpy as np
@@ -29,13 +30,22 @@ class Graph:
 
     def __call__(self, pixels: Input) -> dict[str, Floats]:
         """Every output, by name, for one (H, W, bands) photo or cube."""
+        return self.each([pixels])[0]
+
+    def each(self, batch: Sequence[Input]) -> list[dict[str, Floats]]:
+        if not batch:
+            return []
         try:
-            values = self._session.run(self._outputs, {"pixels": pixels[None].astype(self._kind, copy=False)})
+            values = self._session.run(self._outputs, {"pixels": np.asarray(batch, self._kind)})
+            named = [
+                {name: value[n] for name, value in zip(self._outputs, values, strict=True)}
+                for n in range(len(batch))
+            ]
         except Exception as error:  # ONNX Runtime's errors have no common base.
             raise LeafwiseError(f"The model's network cannot run: {brief(error)}") from error
         if any(np.isnan(value).any() for value in values):
             raise LeafwiseError("The model's network gives values that are not numbers. It may be damaged.")
-        return {name: value[0] for name, value in zip(self._outputs, values, strict=True)}
+        return named
 
     def milliseconds(self, pixels: Input) -> float:
         """For one photo, on one core."""

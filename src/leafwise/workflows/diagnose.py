@@ -51,16 +51,16 @@ def stream_diagnoses(
     if not (found := expand(photos)):
         raise LeafwiseError("No photos were given.")
 
-    def look(index: int) -> Looked:
-        path, seen = model.look(found[index], bool(explain))
+    def look_and_draw(index: int) -> Looked:
+        path, seen = model.look(found[index], to_draw=True)
         if explain and isinstance(seen, Look):
             stem, result = numbered_stem(path, index, len(found)), model.describe(path, seen, allowed, words)
             _explain(model, found[index], seen, result, Path(explain), stem)
             return path, seen._replace(measured=None)
         return path, seen
 
-    looks = progress.track(ordered_map(look, range(len(found))), "step_diagnosing", len(found))
-    return model.answers(looks, allowed, words, together)
+    looks = ordered_map(look_and_draw, range(len(found))) if explain else model.looks(found)
+    return model.answers(progress.track(looks, "step_diagnosing", len(found)), allowed, words, together)
 
 
 def _explain(model: Model, photo: Photo, look: Look, result: Diagnosis, folder: Path, stem: str) -> None:
