@@ -101,8 +101,10 @@ def test_the_builtin_card_is_complete():
 
 def test_only_a_small_clear_photo_is_glanced_at(model, leaf):
     eager = leafwise.Model(replace(model.file, whole_card=msgspec.structs.replace(model.card, glance=0.0)))
-    graph = eager.graph
-    eager.graph = lambda pixels: graph(pixels) | {"unfamiliarity": np.full(4, pixels.std() / 60)}
+    each = eager.graph.each
+    eager.graph.each = lambda batch: [
+        each([own])[0] | {"unfamiliarity": np.full(4, own.std() / 60)} for own in batch
+    ]
     results = eager.diagnose([leaf, leaf.resize((600, 600)), np.tri(256, dtype=np.uint8) * 255])
     assert [len(result.heat) for result in results] == [4, 8, 8]
 

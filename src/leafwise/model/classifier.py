@@ -199,7 +199,8 @@ class Model:
         """`look` at each, on every core."""
         if self.measures or not self.classifies or self.card.spectrum:
             return ordered_map(self.look, photos)
-        size = min(_BATCH, max(1, len(photos) // (4 * core_count())))
+        # Many batches for each core, so that none waits long for another's last one.
+        size = min(_BATCH, max(1, len(photos) // (16 * core_count())))
         batches = (photos[first : first + size] for first in range(0, len(photos), size))
         return chain.from_iterable(ordered_map(self._look_at_batch, batches))
 
