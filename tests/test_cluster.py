@@ -98,10 +98,12 @@ def test_a_study_that_loses_a_worker_gives_the_same_table(leaves, tmp_path, dask
     (tmp_path / "study.toml").write_text(
         """
         folds = 3
-        settings = { size = 64, epochs = 1, views = 1 }
+        settings = { size = 64, views = 1 }
         [[experiments]]
         rows = [{ recipe = "quick" }, { recipe = "hog-svm" }, %s]
-        """.replace("%s", '{ recipe = "default", start = "builtin" }' * has_extra("train"))
+        """.replace(
+            "%s", '{ recipe = "default", start = "builtin", settings = { epochs = 1 } }' * has_extra("train")
+        )
     )
     with cluster.connected(address) as client:
         client.wait_for_workers(2, 60)

@@ -24,7 +24,7 @@ def run(*command, cwd=None, shell=False):
         command[0] if shell else command, cwd=cwd, shell=shell, capture_output=True, text=True
     )
     if done.returncode:
-        sys.exit(done.stdout[-3000:] + done.stderr[-3000:])
+        sys.exit(done.stderr[-3000:] + done.stdout[-9000:])
     return done.stdout
 
 
