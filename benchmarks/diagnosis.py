@@ -2,7 +2,7 @@
 
     python benchmarks/diagnosis.py DATA [--peers PYTHON]
 
-Photos a second are timed inside the process, once the model has loaded, for both tools.
+Photos a second are timed inside the process, once the model has loaded and seen one photo, for both tools.
 The large JPEGs are real phone pictures from `formats`: one of 8 megapixels, and a HEIC of 12 saved as JPEG.
 """
 
@@ -16,8 +16,9 @@ from common import arguments, leafwise, peer, row, timed
 from leafwise.images.decode import read_picture
 
 IN_PYTHON = """
-import sys, time, leafwise
+import pathlib, sys, time, leafwise
 model = leafwise.load()
+model.diagnose(min(pathlib.Path(sys.argv[1]).iterdir()))
 began = time.perf_counter()
 print(len(model.diagnose(sys.argv[1])) / (time.perf_counter() - began))
 """
@@ -35,7 +36,7 @@ def main():
     given = arguments(__doc__)
     read_picture(given.data / "formats/IMG_5195.HEIC", 10_000).save("phone.jpg", quality=92, icc_profile=None)
     folders = {
-        "8 to 12 megapixels": folder_of("large", [given.data / "formats/jolla.jpg", "phone.jpg"] * 30),
+        "8 to 12 megapixels": folder_of("large", [given.data / "formats/jolla.jpg", "phone.jpg"] * 50),
         "256 px, lab": folder_of(
             "lab", [p for s in ("tomato", "other-crops") for p in given.data.glob(f"{s}/test/*/*")]
         ),
@@ -47,15 +48,18 @@ def main():
 
     row("photos a second", "leafwise", "whole command", *models)
     for name, folder in folders.items():
-        ours = median(float(timed(sys.executable, "-c", IN_PYTHON, folder).output) for _ in range(REPEATS))
-        command = leafwise("diagnose", folder)
-        theirs = [
-            median(
-                peer(given.peers, "ultralytics_predict.py", m, folder, 1).json["photos_per_second"]
-                for _ in range(REPEATS)
-            )
-            for m in models
+        # In turns, so that a busy spell on the machine falls on all alike.
+        passes = [
+            [
+                float(timed(sys.executable, "-c", IN_PYTHON, folder).output),
+                *(
+                    peer(given.peers, "ultralytics_predict.py", m, folder, 1).json["photos_per_second"]
+                    for m in models
+                ),
+            ]
+            for _ in range(REPEATS)
         ]
+        (ours, *theirs), command = map(median, zip(*passes, strict=True)), leafwise("diagnose", folder)
         row(name, round(ours), round(len(command.json) / command.seconds), *map(round, theirs))
 
     row("one phone photo", "seconds", "MB")
