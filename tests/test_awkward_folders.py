@@ -91,3 +91,13 @@ def test_crop_takes_yolo_and_coco_boxes(tmp_path):
             (source / name).write_text(text)
         (leaf,) = leafwise.crop(source, tmp_path / f"out{kind}")
         assert (leaf.label, leaf.box) == ("rust", (20, 10, 80, 90))
+
+
+def test_plots_may_go_among_the_class_folders(leaves, tmp_path):
+    photos = shutil.copytree(leaves / "test", tmp_path / "photos")
+    options = {"recipe": "hog-svm", "settings": {"size": 48}}
+    card = leafwise.train(photos, tmp_path / "m.leafwise", plots=photos / "plots", **options)
+    assert len(card.classes) == 4 and (photos / "plots/confusion.svg").exists()
+    with pytest.raises(LeafwiseError, match="Cannot write"):
+        leafwise.train(leaves, tmp_path / "n.leafwise", plots=tmp_path / "m.leafwise/plots", **options)
+    assert not (tmp_path / "n.leafwise").exists()

@@ -72,10 +72,12 @@ def require_writable(path: Path) -> None:
 
 
 def output_folder(folder: PathLike | None) -> Path | None:
-    """One that can be written in, if it was given."""
-    if folder:
-        require_writable(Path(folder, "file"))
-    return Path(folder) if folder else None
+    """One that can be written in, if it was given. It is not made yet: among photos it would be a class."""
+    if not folder:
+        return None
+    path = Path(folder)
+    require_writable(next(filter(Path.exists, (path, *path.absolute().parents))) / ".plots")
+    return path
 
 
 def numbered_stem(photo: str | None, index: int, count: int) -> str:

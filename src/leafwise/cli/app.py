@@ -379,9 +379,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    warnings.filterwarnings(
-        "ignore", module="PIL"
-    )  # Its remarks on odd tags name no file and need no action.
+    # Pillow's remarks on odd tags name no file and need no action.
+    warnings.filterwarnings("ignore", module="PIL")
     try:
         # Wildcards are ours to expand: the parser's way, on Windows, misreads names with brackets.
         app(prog_name="leafwise", windows_expand_args=False)
